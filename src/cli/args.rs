@@ -1,0 +1,131 @@
+//! Options that several commands share.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use crate::{
+    Result,
+    data::Overwrite,
+    error::invalid,
+    flow::{Divergence, Gradient, Method, Settings},
+    gan::{Hints, Pair, PixelRange, Prior},
+    graph::Engine,
+    onnx::Model,
+    runtime::DeviceChoice,
+};
+
+/// Commands that need both models make them required with [`requires_pair`].
+#[derive(Args)]
+#[command(next_help_heading = "Models")]
+pub(super) struct ModelArgs {
+    /// The generator
+    #[arg(id = "gen", long, value_name = "G.onnx")]
+    pub generator: Option<PathBuf>,
+    /// Its discriminator
+    #[arg(id = "disc", long, value_name = "D.onnx", requires = "gen")]
+    pub discriminator: Option<PathBuf>,
+    /// The distribution that the generator was trained on
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    prior: Prior,
+    /// The values of black and white [default: measured]
+    #[arg(long, value_name = "LO,HI", allow_hyphen_values = true)]
+    range: Option<PixelRange>,
+    /// The class to generate, for conditional models
+    #[arg(long, value_name = "N")]
+    class: Option<u32>,
+}
+
+pub(super) fn requires_pair(arg: clap::Arg) -> clap::Arg {
+    if matches!(arg.get_id().as_str(), "gen" | "disc") { arg.required(true) } else { arg }
+}
+
+/// The value of an option that the parser has already required.
+pub(super) fn given<'a>(path: &'a Option<PathBuf>, option: &str) -> Result<&'a Path> {
+    path.as_deref().ok_or_else(|| invalid!("{option} is needed"))
+}
+
+impl ModelArgs {
+    pub fn hints(&self) -> Hints {
+        Hints { prior: self.prior, range: self.range, class: self.class }
+    }
+
+    pub fn pair(&self) -> Result<Pair> {
+        Pair::load(given(&self.generator, "--gen")?, given(&self.discriminator, "--disc")?, &self.hints())
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Method")]
+pub(super) struct MethodArgs {
+    /// How latents move
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    method: Method,
+    /// The divergence whose flow is followed
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    divergence: Divergence,
+    /// The number of steps; 0 gives the unrefined samples [default: 5, without --real 4, paper 25]
+    #[arg(long, value_name = "N")]
+    steps: Option<usize>,
+    /// morph: the first step's RMS length, in deviations of the prior. paper: the gradient's factor [default: 0.3, without --real 0.1, paper 0.5]
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    step_size: Option<f32>,
+    /// Each step adds X * sqrt(2 * step size) * N(0, 1) [default: 0, paper 0.01]
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    noise: Option<f32>,
+    /// paper: how many latents, and how many real samples, interact [default: 64]
+    #[arg(long, value_name = "N")]
+    group: Option<usize>,
+    /// Where gradients come from
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    gradient: GradientChoice,
+    /// Take gradients from this graph, as `refine grad` writes it
+    #[arg(long, value_name = "FILE", conflicts_with = "gradient")]
+    grad_graph: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum GradientChoice {
+    /// Derived from the models' graphs
+    #[default]
+    Graph,
+    /// Finite differences: slow, but any operator will do
+    Finite,
+}
+
+impl MethodArgs {
+    pub fn settings(&self, batch: Option<usize>) -> Result<Settings> {
+        let gradient = match (&self.grad_graph, self.gradient) {
+            (Some(path), _) => Gradient::Supplied(Model::load(path)?),
+            (None, GradientChoice::Graph) => Gradient::Graph,
+            (None, GradientChoice::Finite) => Gradient::Finite,
+        };
+        let Self { method, divergence, steps, step_size, noise, group, .. } = *self;
+        Ok(Settings { method, divergence, steps, step_size, noise, group, gradient, batch })
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Machine")]
+pub(super) struct MachineArgs {
+    /// Where the models run
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    device: DeviceChoice,
+    /// CPU threads [default: every core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+impl MachineArgs {
+    pub fn engine(&self) -> Result<Engine> {
+        Engine::open(self.device, self.threads.map(usize::from))
+    }
+}
+
+pub(super) fn batch_size() -> clap::builder::RangedU64ValueParser<usize> {
+    (1..=crate::flow::MAX_BATCH as u64).into()
+}
+
+pub(super) fn overwrite(asked: bool) -> Overwrite {
+    if asked { Overwrite::Replace } else { Overwrite::Refuse }
+}

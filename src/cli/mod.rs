@@ -1,0 +1,89 @@
+//! The command line: parse, call the library, print.
+
+mod args;
+mod export;
+mod inspect;
+mod log;
+mod refine;
+mod runtime;
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use clap::{Parser, Subcommand};
+
+use crate::{Error, Progress, Result};
+
+/// Makes the samples of a pretrained GAN better by moving their latents
+#[derive(Parser)]
+#[command(name = "refine", version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
+#[command(subcommand_negates_reqs = true, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    refine: refine::Args,
+    /// Print only results, warnings and errors
+    #[arg(long, short, global = true, help_heading = "Log")]
+    quiet: bool,
+}
+
+const EXAMPLES: &str = "Examples:
+  refine demo --out demo/
+  refine --gen g.onnx --disc d.onnx --real train.zip --out imgs/ --seeds 0-63,85
+  refine inspect --gen g.onnx --disc d.onnx
+
+Exit status: 0 done, 1 a quality gate failed, 2 bad usage or input, 3 the runtime, device or disk failed";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Refine samples of a built-in CIFAR-10 pair
+    Demo(refine::DemoArgs),
+    /// Show what was understood of the models, and check their gradient
+    Inspect(inspect::Args),
+    /// Export the gradient graph as ONNX
+    Grad(export::GradArgs),
+    /// Reduce real samples to a small file that can stand in for them as --real
+    Reference(export::ReferenceArgs),
+    /// Show which ONNX Runtime is used, or install one
+    Runtime(runtime::Args),
+}
+
+/// How a command that ran to its end came out.
+enum Outcome {
+    Done,
+    GateFailed,
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    log::start(cli.quiet);
+    let progress = if cli.quiet { Progress::Hidden } else { Progress::Shown };
+    let outcome = match cli.command {
+        None => refine::run(cli.refine, progress),
+        Some(Command::Demo(args)) => refine::demo(args, progress),
+        Some(Command::Inspect(args)) => inspect::run(args),
+        Some(Command::Grad(args)) => export::grad(args),
+        Some(Command::Reference(args)) => export::reference(args),
+        Some(Command::Runtime(args)) => runtime::run(args),
+    };
+    ExitCode::from(match outcome.inspect_err(|error| tracing::error!("{error}")) {
+        Ok(Outcome::Done) => 0,
+        Ok(Outcome::GateFailed) => 1,
+        Err(Error::Invalid(_) | Error::Unsupported(_)) => 2,
+        Err(Error::Environment(_)) => 3,
+    })
+}
+
+/// Prints a line of results. A reader that has gone, as `head` does, is no failure.
+fn say(line: impl std::fmt::Display) -> Result<()> {
+    match writeln!(io::stdout(), "{line}") {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::Environment(format!("cannot write to standard output: {cause}")))
+        }
+        _ => Ok(()),
+    }
+}

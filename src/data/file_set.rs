@@ -1,0 +1,117 @@
+//! Image files in a folder or a zip.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::{self, BufReader, Read},
+    path::{Component, Path, PathBuf},
+    sync::{Mutex, PoisonError},
+};
+
+use walkdir::WalkDir;
+use zip::ZipArchive;
+
+use super::{Picture, SampleSet};
+use crate::{Result, error::FileContext};
+
+const IMAGE_EXTENSIONS: &[&str] =
+    &["png", "jpg", "jpeg", "jpe", "jfif", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm", "pbm", "pnm"];
+const MAX_FILE_BYTES: u64 = 512 << 20;
+const LABELS: &str = "dataset.json";
+
+pub(super) struct FileSet {
+    root: PathBuf,
+    /// Relative to the root and sorted, so that a folder and its zip give the same set.
+    names: Vec<PathBuf>,
+    archive: Option<Mutex<ZipArchive<BufReader<File>>>>,
+}
+
+impl FileSet {
+    pub fn folder(root: &Path) -> Result<Self> {
+        let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
+        let mut names = Vec::new();
+        let walk = WalkDir::new(root).follow_links(true).into_iter();
+        for entry in walk.filter_entry(|entry| !is_hidden(&relative(entry.path()))) {
+            match entry {
+                Ok(entry) => names.extend(entry.file_type().is_file().then(|| relative(entry.path()))),
+                // A link back to a parent, or a dead link to something other than an image, hides no sample.
+                Err(cause) if cause.loop_ancestor().is_some() => {}
+                Err(cause) if cause.path().is_some_and(|path| !path.exists() && !is_image(path)) => {}
+                Err(cause) => return Err(cause).reading(root),
+            }
+        }
+        Ok(Self::new(root, names, None))
+    }
+
+    pub fn zip(root: &Path) -> Result<Self> {
+        let archive = ZipArchive::new(BufReader::new(File::open(root).reading(root)?));
+        let archive = archive.map_err(|cause| format!("not a complete zip file ({cause})")).reading(root)?;
+        let files = archive.file_names().flatten().filter(|name| !name.ends_with('/'));
+        let names = files.map(|name| PathBuf::from(&*name)).collect();
+        Ok(Self::new(root, names, Some(Mutex::new(archive))))
+    }
+
+    fn new(root: &Path, mut names: Vec<PathBuf>, archive: Option<Mutex<ZipArchive<BufReader<File>>>>) -> Self {
+        names.retain(|name| is_image(name) && !is_hidden(name));
+        names.sort_unstable();
+        Self { root: root.into(), names, archive }
+    }
+
+    pub fn count(&self) -> usize {
+        self.names.len()
+    }
+
+    pub fn picture(&self, index: usize) -> Result<Picture> {
+        let (name, shown) = (&self.names[index], self.root.join(&self.names[index]));
+        let picture = Picture::decode(&self.read(name).reading(&shown)?);
+        picture.map_err(|cause| format!("the image is damaged ({cause}). Repair or remove it")).reading(&shown)
+    }
+
+    pub fn labels(&self) -> Result<Option<Vec<i64>>> {
+        #[derive(serde::Deserialize)]
+        struct Listing {
+            labels: Option<Vec<(PathBuf, i64)>>,
+        }
+        let shown = self.root.join(LABELS);
+        let text = match self.read(Path::new(LABELS)) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            other => other.reading(&shown)?,
+        };
+        let listing: Listing = serde_json::from_str(&encoding_rs::UTF_8.decode(&text).0).reading(&shown)?;
+        let Some(labels) = listing.labels.map(HashMap::<_, _>::from_iter) else { return Ok(None) };
+        let label =
+            |name: &PathBuf| labels.get(name).copied().ok_or_else(|| format!("it has no label for {}", name.display()));
+        self.names.iter().map(label).collect::<Result<_, _>>().map(Some).reading(&shown)
+    }
+
+    fn read(&self, name: &Path) -> io::Result<Vec<u8>> {
+        let Some(archive) = &self.archive else {
+            let file = File::open(self.root.join(name))?;
+            return read_limited(file.metadata()?.len(), file);
+        };
+        let mut archive = archive.lock().unwrap_or_else(PoisonError::into_inner);
+        let entry = archive.by_name(&name.to_string_lossy())?;
+        read_limited(entry.size(), entry)
+    }
+}
+
+fn read_limited(size: u64, from: impl Read) -> io::Result<Vec<u8>> {
+    if size > MAX_FILE_BYTES {
+        return Err(io::Error::other("it is over the limit of 512 MiB"));
+    }
+    let mut bytes = Vec::with_capacity(size as usize);
+    from.take(size + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn is_image(name: &Path) -> bool {
+    IMAGE_EXTENSIONS.contains(&SampleSet::extension(name).as_str())
+}
+
+/// Covers macOS's `._` files and `__MACOSX`, and the copies that Jupyter keeps in `.ipynb_checkpoints`.
+fn is_hidden(name: &Path) -> bool {
+    name.components().any(|part| match part {
+        Component::Normal(part) => part.as_encoded_bytes().starts_with(b".") || part == "__MACOSX",
+        _ => false,
+    })
+}

@@ -1,0 +1,28 @@
+//! Users' data in, and results out: seeds, pictures, NumPy arrays, sets of samples, and atomic files.
+//!
+//! ```
+//! use gan_refine::data::{RandomState, Seeds};
+//!
+//! let seeds: Seeds = "0-2, 85".parse()?;
+//! assert_eq!(seeds.iter().collect::<Vec<_>>(), [0, 1, 2, 85]);
+//! assert_eq!(RandomState::new(85).normal(), 0.1768507210788626);
+//! # Ok::<(), gan_refine::Error>(())
+//! ```
+
+mod array_set;
+mod file_set;
+mod npy;
+mod npz;
+mod output;
+mod picture;
+mod random;
+mod samples;
+mod seeds;
+
+pub use npy::{NpyArray, NpySpool};
+pub use npz::{Npz, NpzWriter};
+pub use output::{Overwrite, check_writable, write_atomically};
+pub use picture::{Picture, PictureShape};
+pub use random::{RandomState, Stream};
+pub use samples::SampleSet;
+pub use seeds::Seeds;

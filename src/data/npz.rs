@@ -1,0 +1,133 @@
+//! NumPy's `.npz` archives. Ours carry a JSON description as the byte array `meta`.
+
+use std::{
+    env,
+    fs::File,
+    io::{self, BufWriter, Cursor, Read, Seek, Write},
+    path::{Path, PathBuf},
+};
+
+use ndarray::{ArrayView, Dimension, aview1};
+use npyz::AutoSerialize;
+use serde::{Serialize, de::DeserializeOwned};
+use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
+
+use super::{NpyArray, NpySpool, npy::write_npy};
+use crate::{
+    Result,
+    error::{FileContext, ensure, unsupported},
+};
+
+/// The largest array, unpacked. A larger one can be given as `.npy`, which is read in place.
+const MAX_ARRAY_BYTES: u64 = 32 << 30;
+const MAX_META_BYTES: usize = 1 << 20;
+
+trait Source: Read + Seek + Send {}
+impl<T: Read + Seek + Send> Source for T {}
+
+pub struct Npz {
+    archive: ZipArchive<Box<dyn Source>>,
+    path: PathBuf,
+}
+
+/// What the description of each of our formats begins with.
+#[derive(serde::Deserialize, Serialize)]
+struct Stamped<T> {
+    format: String,
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+impl Npz {
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::new(Box::new(io::BufReader::new(File::open(path).reading(path)?)), path)
+    }
+
+    /// `name` is for messages.
+    pub fn from_static(bytes: &'static [u8], name: &Path) -> Result<Self> {
+        Self::new(Box::new(Cursor::new(bytes)), name)
+    }
+
+    fn new(source: Box<dyn Source>, path: &Path) -> Result<Self> {
+        let archive = ZipArchive::new(source).map_err(|cause| format!("not a complete npz file ({cause})"));
+        Ok(Self { archive: archive.reading(path)?, path: path.into() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.archive.file_names().flatten().filter_map(|name| name.strip_suffix(".npy").map(String::from)).collect()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.archive.index_for_name(&format!("{name}.npy")).is_some()
+    }
+
+    pub fn array(&mut self, name: &str) -> Result<NpyArray> {
+        ensure!(self.has(name), "{} has no array `{name}`; it has {:?}", self.path.display(), self.names());
+        let shown = self.path.join(name);
+        let entry = self.archive.by_name(&format!("{name}.npy")).reading(&shown)?;
+        let size = entry.size();
+        ensure!(size <= MAX_ARRAY_BYTES, "{} is over the limit of 32 GiB; save it as .npy", shown.display());
+        let mut unpacked = tempfile::tempfile().writing(&env::temp_dir())?;
+        // One byte more than declared, so that the reader reaches its end and checks the CRC.
+        match io::copy(&mut entry.take(size + 1), &mut unpacked) {
+            Err(cause) if cause.kind() == io::ErrorKind::StorageFull => Err(cause).writing(&env::temp_dir()),
+            copied => copied.reading(&shown),
+        }?;
+        NpyArray::from_file(&unpacked, &shown)
+    }
+
+    /// The description, if this is one of our files of that format. A newer version than `version` is an error.
+    pub fn meta<T: DeserializeOwned>(&mut self, format: &str, version: u32) -> Result<Option<T>> {
+        let array = self.array("meta").ok().filter(|a| a.is_bytes() && matches!(a.shape(), [0..MAX_META_BYTES]));
+        let Some(array) = array else { return Ok(None) };
+        let text: Vec<u8> = array.read()?.iter().map(|&byte| byte as u8).collect();
+        let stamped = serde_json::from_slice::<Stamped<serde_json::Value>>(&text).ok();
+        let Some(stamped) = stamped.filter(|stamped| stamped.format == format) else { return Ok(None) };
+        if stamped.version > version {
+            return Err(unsupported!(
+                "{} is version {} of the format {format}, and this release reads up to {version}. Upgrade refine",
+                self.path.display(),
+                stamped.version
+            ));
+        }
+        serde_json::from_value(stamped.content).map(Some).reading(&self.path)
+    }
+}
+
+pub struct NpzWriter<W: Write + Seek>(ZipWriter<W>);
+
+impl<W: Write + Seek> NpzWriter<W> {
+    /// Starts a file of one of our formats. `content` must serialise as a JSON object.
+    pub fn new(to: W, format: &str, version: u32, content: impl Serialize) -> io::Result<Self> {
+        let mut writer = Self(ZipWriter::new(to));
+        writer.add("meta", aview1(&serde_json::to_vec(&Stamped { format: format.into(), version, content })?))?;
+        Ok(writer)
+    }
+
+    pub fn add<T: AutoSerialize, D: Dimension>(&mut self, name: &str, array: ArrayView<T, D>) -> io::Result<()> {
+        write_npy(array.into_dyn(), BufWriter::new(self.start(name)?))
+    }
+
+    pub fn add_spool<T: AutoSerialize + bytemuck::NoUninit>(
+        &mut self,
+        name: &str,
+        spool: NpySpool<T>,
+    ) -> io::Result<()> {
+        spool.write_to(self.start(name)?)
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        self.0.finish()?.flush()
+    }
+
+    fn start(&mut self, name: &str) -> io::Result<&mut ZipWriter<W>> {
+        let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+        self.0.start_file(format!("{name}.npy"), options)?;
+        Ok(&mut self.0)
+    }
+}

@@ -1,0 +1,64 @@
+//! Writes files so that a final name never holds half a file, and nothing is replaced unasked.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, Write},
+    path::Path,
+};
+
+use crate::{
+    Error, Result,
+    error::{FileContext, ensure, invalid},
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Overwrite {
+    #[default]
+    Refuse,
+    Replace,
+}
+
+/// Fails now if [`write_atomically`] would refuse this path after a long run.
+pub fn check_writable(path: &Path, overwrite: Overwrite) -> Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => Err(invalid!("{} is a folder, where a file is to go", path.display())),
+        Ok(_) if overwrite == Overwrite::Refuse => Err(already_exists(path)),
+        Ok(_) => Ok(()),
+        Err(_) => {
+            let nearest = path.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(Path::new("."));
+            ensure!(
+                nearest.is_dir(),
+                "{} is a file, where a folder is needed; choose another --out",
+                nearest.display()
+            );
+            Ok(())
+        }
+    }
+}
+
+/// Fills a temporary file beside `path`, then renames it. Missing folders are made.
+pub fn write_atomically(
+    path: &Path,
+    overwrite: Overwrite,
+    fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // Made by hand so that it gets ordinary permissions, not a temporary file's private ones.
+    let create = || tempfile::Builder::new().prefix(".refine-").make_in(folder, |name| File::create_new(name));
+    let partial = create().or_else(|_| fs::create_dir_all(folder).and_then(|()| create())).writing(path)?;
+    let mut writer = BufWriter::new(partial.as_file());
+    fill(&mut writer).and_then(|()| writer.flush()).writing(path)?;
+    drop(writer);
+    let renamed = match overwrite {
+        Overwrite::Replace => partial.persist(path),
+        Overwrite::Refuse => partial.persist_noclobber(path),
+    };
+    match renamed {
+        Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Err(already_exists(path)),
+        other => other.map(drop).map_err(|failure| failure.error).writing(path),
+    }
+}
+
+fn already_exists(path: &Path) -> Error {
+    invalid!("{} already exists. Choose another --out, or pass --overwrite to replace it", path.display())
+}

@@ -1,0 +1,80 @@
+//! A set of samples, wherever it is stored. Samples are read when they are asked for.
+
+use std::path::{Path, PathBuf};
+
+use super::{NpyArray, Npz, Picture, PictureShape, array_set::ArraySet, file_set::FileSet};
+use crate::{
+    Result,
+    error::{FileContext, ensure, invalid},
+};
+
+pub struct SampleSet {
+    path: PathBuf,
+    storage: Storage,
+}
+
+enum Storage {
+    Files(FileSet),
+    Array(Box<ArraySet>),
+}
+
+impl SampleSet {
+    /// Opens a folder of images (searched recursively), a zip of images, an `.npy` or an `.npz`. It is not empty.
+    pub fn open(path: &Path) -> Result<Self> {
+        let is_folder = path.metadata().reading(path)?.is_dir();
+        let storage = match Self::extension(path).as_str() {
+            _ if is_folder => Storage::Files(FileSet::folder(path)?),
+            "zip" => Storage::Files(FileSet::zip(path)?),
+            "npy" => Storage::Array(ArraySet::new(NpyArray::open(path)?, None, path)?.into()),
+            "npz" => Storage::Array(ArraySet::from_npz(Npz::open(path)?)?.into()),
+            _ => return Err(invalid!("{} is not a folder, zip, npy or npz of samples", path.display())),
+        };
+        let set = Self { path: path.into(), storage };
+        ensure!(
+            set.count() > 0,
+            "{} holds no samples. Give a folder or zip of PNG, JPEG, WebP, BMP, GIF, TIFF or PNM images, or an array",
+            path.display()
+        );
+        Ok(set)
+    }
+
+    /// In lower case.
+    pub fn extension(path: &Path) -> String {
+        path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn count(&self) -> usize {
+        match &self.storage {
+            Storage::Files(files) => files.count(),
+            Storage::Array(array) => array.count(),
+        }
+    }
+
+    /// A sample as a picture. `expected` is how to read an array whose rows are flattened pictures.
+    pub fn picture(&self, index: usize, expected: Option<PictureShape>) -> Result<Picture> {
+        match &self.storage {
+            Storage::Files(files) => files.picture(index),
+            Storage::Array(array) => array.picture(index, expected),
+        }
+    }
+
+    /// A sample of an array as it is stored, flattened. Image files have no such form.
+    pub fn values(&self, index: usize) -> Option<Result<Vec<f64>>> {
+        match &self.storage {
+            Storage::Files(_) => None,
+            Storage::Array(array) => Some(array.row(index)),
+        }
+    }
+
+    /// The class of each sample: an npz's `labels`, or those in a StyleGAN `dataset.json`.
+    pub fn labels(&self) -> Result<Option<Vec<i64>>> {
+        match &self.storage {
+            Storage::Files(files) => files.labels(),
+            Storage::Array(array) => array.labels(),
+        }
+    }
+}

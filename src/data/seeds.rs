@@ -1,0 +1,180 @@
+//! Lists of seeds, as typed on a command line or saved in a file.
+
+use std::{fs, ops::RangeInclusive, path::Path, str::FromStr};
+
+use itertools::Itertools;
+use rangemap::RangeInclusiveSet;
+
+use crate::{
+    Error, Result,
+    error::{FileContext, ensure, invalid},
+};
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
+
+/// Different seeds, in the order of their first mention.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Seeds(Vec<RangeInclusive<u32>>);
+
+impl Seeds {
+    /// A list such as `0-63,85`, or the path of a file that holds one.
+    pub fn from_argument(argument: &str) -> Result<Self> {
+        let path = Path::new(argument);
+        match argument.parse() {
+            Ok(seeds) => Ok(seeds),
+            Err(_) if path.exists() => Self::load(path),
+            Err(error) if argument.contains(|c: char| c.is_alphabetic()) => {
+                Err(error.about(format!("there is no file {argument}, and it is no list of seeds")))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Reads a text file. It may have `#` comments, a title, and a header that names a `seed` column.
+    pub fn load(path: &Path) -> Result<Self> {
+        let size = fs::metadata(path).reading(path)?.len();
+        ensure!(size <= MAX_FILE_BYTES, "{} is over the limit of 64 MiB for a seed file; use ranges", path.display());
+        let bytes = fs::read(path).reading(path)?;
+        parse_file(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| error.about(path.display()))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u32> + Send {
+        self.0.iter().cloned().flatten()
+    }
+
+    pub fn to_set(&self) -> RangeInclusiveSet<u32> {
+        self.0.iter().cloned().collect()
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.iter().map(|range| (range.end() - range.start()) as usize + 1).sum()
+    }
+
+    pub fn from_ranges(ranges: Vec<RangeInclusive<u32>>) -> Result<Self> {
+        ensure!(!ranges.is_empty(), "no seeds are listed; write them like 0-63,85");
+        let (mut seen, mut fresh) = (RangeInclusiveSet::new(), Vec::new());
+        for range in ranges {
+            fresh.extend(seen.gaps(&range));
+            seen.insert(range);
+        }
+        let join = |a: RangeInclusive<u32>, b: RangeInclusive<u32>| match a.end().checked_add(1) {
+            Some(next) if next == *b.start() => Ok(*a.start()..=*b.end()),
+            _ => Err((a, b)),
+        };
+        Ok(Self(fresh.into_iter().coalesce(join).collect()))
+    }
+}
+
+impl FromStr for Seeds {
+    type Err = Error;
+
+    fn from_str(list: &str) -> Result<Self> {
+        Self::from_ranges(parse_list(list)?)
+    }
+}
+
+impl std::fmt::Display for Seeds {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let write = |range: &RangeInclusive<u32>| [range.start(), range.end()].iter().dedup().join("-");
+        write!(f, "{}", self.0.iter().map(write).format(","))
+    }
+}
+
+fn parse_file(text: &str) -> Result<Seeds> {
+    let (mut ranges, mut header) = (Vec::new(), Vec::new());
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    for (number, line) in (1..).zip(lines.map(|line| line.split('#').next().unwrap_or_default())) {
+        if words(line).is_empty() {
+            continue;
+        }
+        if ranges.is_empty() && is_heading(line) {
+            header = line.split(SEPARATORS).map(|cell| words(cell).join(" ").to_lowercase()).collect();
+            continue;
+        }
+        let column = header.iter().position(|name| name == "seed" || name == "seeds");
+        let listed = match column {
+            _ if header.iter().filter(|name| !name.is_empty()).count() < 2 => Ok(line),
+            Some(column) => Ok(line.split(SEPARATORS).nth(column).unwrap_or_default()),
+            None if line.contains(SEPARATORS) => Err(invalid!("none of the columns is headed `seed`; rename one")),
+            None => Ok(line),
+        };
+        ranges.extend(listed.and_then(parse_list).map_err(|error| error.about(format!("line {number}")))?);
+    }
+    Seeds::from_ranges(ranges)
+}
+
+/// A line that starts or ends with a seed might be data, so it is never skipped.
+fn is_heading(line: &str) -> bool {
+    let words = words(line);
+    let starts_like_data = |word: &String| word.starts_with(|c: char| c.is_ascii_digit() || c == '-');
+    !words.first().is_some_and(starts_like_data)
+        && [words.first(), words.last()].into_iter().flatten().all(|word| parse_item(word).is_err())
+}
+
+fn words(line: &str) -> Vec<String> {
+    let joined = line.split(['-', '–', '—']).map(str::trim).join("-");
+    let is_gap = |c: char| c.is_whitespace() || SEPARATORS.contains(&c) || "\"'[]()".contains(c);
+    joined.split(is_gap).filter(|word| !word.is_empty()).map(String::from).collect()
+}
+
+fn parse_list(list: &str) -> Result<Vec<RangeInclusive<u32>>> {
+    words(list).iter().map(|word| parse_item(word)).collect()
+}
+
+fn parse_item(word: &str) -> Result<RangeInclusive<u32>> {
+    let lower = word.to_lowercase();
+    let name = lower.rsplit(['/', '\\']).next().unwrap_or_default();
+    let digits = name.strip_prefix("seed").map_or(lower.as_str(), |rest| rest.trim_end_matches(".png"));
+    let (first, last) = digits.split_once('-').unwrap_or((digits, digits));
+    let (Ok(first), Ok(last)) = (first.parse::<u32>(), last.parse::<u32>()) else {
+        let shown: String = word.chars().take(40).collect();
+        return Err(invalid!("{shown:?} is not a seed from 0 to {}, nor a range like 0-63", u32::MAX));
+    };
+    ensure!(first <= last, "the range {word} runs backwards; write {last}-{first}");
+    Ok(first..=last)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_as_people_write_them() {
+        for text in [
+            "1-3,85",
+            "1\r\n2\r\n\r\n3\r\n85\r\n",
+            "1 - 3; 85 # the last one is bad",
+            "Bad seeds of run B\nSeed\n1\n2\n3\n85\n2",
+            "rank,seed,score\n9,1,0.5\n8,2,0.25\n7,3,1\n6,85,2",
+            "\"seed\";\"note\"\r\"1-3\";x\r85;y",
+            "[1, 2, 3, 85]",
+            "seed0001.png\nout/seed0002.png\nSEED0003.PNG\nseed85",
+        ] {
+            assert_eq!(parse_file(text).unwrap().to_string(), "1-3,85", "{text:?}");
+        }
+    }
+
+    #[test]
+    fn doubtful_files_are_refused() {
+        for (text, cause) in [
+            ("9-3", "write 3-9"),
+            ("1\n2\nthree", "line 3"),
+            ("1O\n11", "\"1O\""),
+            ("-4\n5", "\"-4\""),
+            ("bad: 1, 2\n3", "\"bad:\""),
+            ("rank,id\n1,85", "headed `seed`"),
+            ("4294967296", "not a seed"),
+            ("# nothing", "no seeds"),
+        ] {
+            let message = parse_file(text).unwrap_err().to_string();
+            assert!(message.contains(cause), "{text:?}: {message}");
+        }
+    }
+
+    #[test]
+    fn repeats_keep_their_first_place() {
+        let seeds: Seeds = "7,0-9,4294967295".parse().unwrap();
+        assert_eq!((seeds.to_string().as_str(), seeds.count()), ("7,0-6,8-9,4294967295", 11));
+    }
+}

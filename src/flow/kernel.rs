@@ -1,0 +1,31 @@
+//! Kernel density estimates under `K(a, b) = exp(-|a - b|^2)`, in logarithms because K underflows.
+
+use ndarray::Array1;
+
+use crate::graph::Var;
+
+/// Up to this many dimensions, distances are taken directly. A matrix product is quicker beyond it, but loses digits
+/// unless the points are centred, as whitened features are and raw scores are not.
+const MAX_DIRECT_WIDTH: usize = 32;
+
+/// Finite, so that it cannot make a NaN.
+const LEFT_OUT: f32 = -1e30;
+
+/// For each row of `points`, the log of the mean kernel over the rows of `others`, which are held constant.
+///
+/// `own` has, for each point, the index of the row of `others` that is the point itself and is left out, or -1.
+pub(super) fn log_density<'g>(points: Var<'g>, others: Var<'g>, own: Option<Var<'g>>) -> Var<'g> {
+    let count = others.size(0);
+    let exponent = -squared_distances(points, others.detach());
+    let Some(own) = own else { return exponent.log_sum_exp(&[1]) - (count as f32).ln() };
+    let indices = points.builder().constant(Array1::range(0.0f32, count as f32, 1.0));
+    let is_own = own.indicator("Equal", indices);
+    (exponent + is_own * LEFT_OUT).log_sum_exp(&[1]) - (count as f32 - is_own.sum(&[1])).ln()
+}
+
+fn squared_distances<'g>(a: Var<'g>, b: Var<'g>) -> Var<'g> {
+    if a.size(1) <= MAX_DIRECT_WIDTH {
+        return (a.split_axis(0, &[a.size(0), 1]) - b).square().sum(&[2]).rows(a.size(0));
+    }
+    a.square().sum(&[1]) + b.square().sum(&[1]).rows(1) - (a * 2.0).matmul(b.t())
+}

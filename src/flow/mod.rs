@@ -1,0 +1,39 @@
+//! Moving latents: the kernel, the methods built on it, and where their gradients come from.
+//!
+//! ```
+//! use gan_refine::{Progress, flow::{Refiner, Settings, Starts}, gan::{Hints, Pair}, graph::Engine, runtime::DeviceChoice};
+//!
+//! let engine = Engine::open(DeviceChoice::Cpu, None)?;
+//! let pair = Pair::load("models/demo/g.onnx".as_ref(), "models/demo/d.onnx".as_ref(), &Hints::default())?;
+//! let starts = Starts::from_seeds("0-3".parse()?);
+//! let refiner = Refiner::new(&pair, None, &Settings::default(), &engine, starts.count(), Progress::Hidden)?;
+//! let refined = refiner.refine(&starts)?;
+//! assert_eq!(refined.dim(), (4, 128));
+//! # Ok::<(), gan_refine::Error>(())
+//! ```
+
+mod check;
+mod divergence;
+mod finite;
+mod grad_graph;
+mod kernel;
+mod lift;
+mod morph;
+mod paper;
+mod real;
+mod reference;
+mod refiner;
+mod settings;
+mod source;
+mod starts;
+mod step;
+mod whitening;
+
+pub use check::{GRADIENT_TOLERANCE, gradient_error};
+pub use divergence::Divergence;
+pub use grad_graph::export_gradient;
+pub use real::Real;
+pub use reference::Reference;
+pub use refiner::{Block, MAX_BATCH, Refiner};
+pub use settings::{Gradient, Method, Plan, Settings};
+pub use starts::{LATENTS_FORMAT, LATENTS_VERSION, Starts};

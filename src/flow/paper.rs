@@ -1,0 +1,104 @@
+//! `--method paper`: latent morphing as Zhou, Chen and Xu publish it (arXiv 2105.04538).
+
+use ndarray::{Array, Array2};
+
+use super::{
+    Divergence, Plan,
+    kernel::log_density,
+    real::RealReader,
+    refiner::Flow,
+    step::{Context, Rule, Step, Stride},
+};
+use crate::{
+    Result,
+    data::RandomState,
+    error::{ensure, invalid},
+    gan::Readout,
+    graph::Var,
+};
+
+// The authors' settings for SN-GAN.
+const STEPS: usize = 25;
+const STEP_SIZE: f32 = 0.5;
+const NOISE: f32 = 0.01;
+const GROUP: usize = 64;
+
+pub(super) const MAX_GROUP: usize = 4096;
+
+pub(super) struct Paper<'a> {
+    step: Step<'a>,
+    real: RealReader<'a>,
+    plan: Plan,
+}
+
+struct GroupRule {
+    divergence: Divergence,
+    real_samples: usize,
+}
+
+impl Rule for GroupRule {
+    const READOUT: Readout = Readout::Score;
+
+    fn energy<'g>(&self, scores: Var<'g>) -> Var<'g> {
+        let builder = scores.builder();
+        let real = builder.input("real", &[self.real_samples, scores.size(1)]);
+        // Critics have any offset, and distances keep more digits without it.
+        let centre = real.mean(&[0]);
+        let own = builder.constant(Array::range(0.0f32, scores.size(0) as f32, 1.0)).along(0, 2);
+        let (scores, real) = (scores - centre, real - centre);
+        self.divergence.energy(log_density(scores, real, None), log_density(scores, scores, Some(own)))
+    }
+
+    fn descent<'g>(&self, _: Var<'g>, gradient: Var<'g>, step_size: Var<'g>) -> Var<'g> {
+        gradient * step_size
+    }
+}
+
+impl<'a> Paper<'a> {
+    pub fn new(context: &Context<'a>) -> Result<Self> {
+        let settings = context.settings;
+        let real = context.real.ok_or_else(|| invalid!("--method paper needs real samples; give them with --real"))?;
+        let group = settings.group.unwrap_or(GROUP);
+        ensure!((2..=MAX_GROUP).contains(&group), "--group must be from 2 to {MAX_GROUP}");
+        if settings.step_size.is_none() {
+            tracing::warn!(
+                "the published step size, {STEP_SIZE}, makes many models worse; tune --step-size, or use the default method"
+            );
+        }
+        let real = RealReader::new(real, context.pair, context.engine, context.tile)?;
+        let rule = GroupRule { divergence: settings.divergence, real_samples: group.min(real.count()) };
+        let plan = Plan {
+            method: "paper",
+            divergence: Some(settings.divergence),
+            step_sizes: vec![settings.step_size.unwrap_or(STEP_SIZE); settings.steps.unwrap_or(STEPS)],
+            noise: settings.noise.unwrap_or(NOISE),
+            group: Some(group),
+            real_samples: Some(rule.real_samples),
+            ..Plan::default()
+        };
+        Ok(Self { step: Step::compile(context, &rule, group, context.count)?, real, plan })
+    }
+}
+
+impl Flow for Paper<'_> {
+    fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    fn rows(&self) -> usize {
+        self.step.rows
+    }
+
+    fn advance(
+        &self,
+        block: usize,
+        z: Array2<f32>,
+        randoms: &mut [RandomState],
+        tick: &dyn Fn(),
+    ) -> Result<Array2<f32>> {
+        let feeds = [("real", self.real.draw(self.step.rows, block)?.score.into())];
+        self.plan.step_sizes.iter().try_fold(z, |z, &size| {
+            self.step.run(z.view(), randoms, Stride { size, noise: self.plan.noise, feeds: &feeds }).inspect(|_| tick())
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! The generator: latents in, samples out.
+
+use std::path::Path;
+
+use ndarray::Array2;
+
+use super::{
+    Network, PixelRange, Prior, SampleFormat, Tiled,
+    inputs::{MAX_ELEMENTS, largest_output, main_input, row_shape},
+    matrix,
+};
+use crate::{
+    Result,
+    data::Stream,
+    error::{ensure, invalid},
+    graph::{Builder, Engine, Graph, Var},
+    onnx::Model,
+    rewrite,
+};
+
+/// About this many generated values decide the format.
+const FORMAT_EVIDENCE: usize = 1 << 15;
+
+/// What the user knows of a pair and its files do not say.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hints {
+    pub prior: Prior,
+    /// Measured from generated samples if not given.
+    pub range: Option<PixelRange>,
+    /// The class to generate, for conditional models.
+    pub class: Option<u32>,
+}
+
+pub struct Generator {
+    pub network: Network,
+    pub hints: Hints,
+    /// Of one latent. Outside the model, latents and samples are flat rows.
+    pub latent_shape: Vec<usize>,
+    /// Of one sample.
+    pub sample_shape: Vec<usize>,
+    pub format: SampleFormat,
+    /// A few generated samples.
+    pub(super) examples: Array2<f32>,
+}
+
+impl Generator {
+    pub fn load(path: &Path, hints: &Hints) -> Result<Self> {
+        Self::new(&Model::load(path)?, hints).map_err(|error| error.about(format!("generator {}", path.display())))
+    }
+
+    pub fn new(model: &Model, hints: &Hints) -> Result<Self> {
+        let input = main_input(model)?;
+        let latent_shape: Vec<usize> = row_shape(input)
+            .and_then(|sizes| sizes.iter().copied().collect())
+            .filter(|sizes: &Vec<usize>| !sizes.is_empty())
+            .ok_or_else(|| invalid!("its input {input} is not a batch of latents of a fixed size, like [?, 128]"))?;
+        let size = latent_shape.iter().fold(1usize, |size, &axis| size.saturating_mul(axis));
+        ensure!((1..=MAX_ELEMENTS).contains(&size), "its latent {input} must have from 1 to {MAX_ELEMENTS} elements");
+
+        let latents = hints.prior.sample(Stream::Witness, 2, size);
+        let witness = latents.into_shape_with_order([&[2], &latent_shape[..]].concat()).expect("the sizes agree");
+        let pruned = model.computing(largest_output(model).map(|port| &port.name));
+        ensure!(pruned.inputs.contains(input), "its output does not depend on its input {input}");
+        let network = Network::new(pruned, vec![(input.name.clone(), witness)], hints.class, adapt)?;
+        ensure!(hints.class.is_none() || network.is_conditional(), "it takes no class label; leave out --class");
+
+        let (_, unit) = network.unit()?;
+        let sample_shape = unit.node(unit.outputs()[0].1).shape[1..].to_vec();
+        let count = (FORMAT_EVIDENCE / sample_shape.iter().product::<usize>()).clamp(2, 32);
+        let builder = Builder::new();
+        let samples = network.apply(&[builder.constant(hints.prior.sample(Stream::Witness, count, size))])?;
+        let examples = matrix(&builder.finish([("samples", samples[0])]).evaluate(&[])?[0])?;
+        let format = SampleFormat::detect(&sample_shape, examples.view(), hints.range)?;
+        Ok(Self { network, hints: *hints, latent_shape, sample_shape, format, examples })
+    }
+
+    pub fn latent_size(&self) -> usize {
+        self.latent_shape.iter().product()
+    }
+
+    pub fn sample_size(&self) -> usize {
+        self.sample_shape.iter().product()
+    }
+
+    /// Rows of latents to rows of samples.
+    pub fn apply<'g>(&self, z: Var<'g>) -> Result<Var<'g>> {
+        Ok(self.network.apply(&[z])?[0].rows(z.size(0)))
+    }
+
+    /// A program from latents to samples, for about `total` of them.
+    pub fn compile(&self, engine: &Engine, tile: usize, total: usize) -> Result<Tiled> {
+        Tiled::compile(engine, tile, self.latent_size(), total, |z| Ok(vec![self.apply(z)?]))
+    }
+}
+
+/// Puts the batch axis back if a `squeeze` dropped it.
+fn adapt(graph: &Graph, rows: usize) -> Result<Graph> {
+    let builder = Builder::new();
+    let sample = builder.inline(graph, &[])?[0];
+    let mut shape = sample.shape();
+    if shape.first() != Some(&rows) {
+        ensure!(rows == 1, "its output {shape:?} does not have the batch on the first axis");
+        shape.insert(0, 1);
+    }
+    rewrite::before_differentiation(&builder.finish([("sample", sample.reshape(&shape))]))
+}

@@ -1,0 +1,64 @@
+//! Which of a model's inputs and outputs is which.
+
+use itertools::Itertools;
+use ndarray::{Array2, ArrayD};
+
+use crate::{
+    Result,
+    error::{ensure, invalid, unsupported},
+    onnx::{DType, Model, Port, Tensor},
+};
+
+/// The most elements in one latent or one sample: a 4096 px RGBA image.
+pub(super) const MAX_ELEMENTS: usize = 1 << 26;
+
+/// The sizes after the batch axis.
+pub(super) fn row_shape(port: &Port) -> Option<&[Option<usize>]> {
+    port.shape.as_deref()?.get(1..)
+}
+
+/// The elements in one row, counting an open axis as large.
+fn row_size(port: &Port) -> usize {
+    row_shape(port).unwrap_or_default().iter().fold(1, |size, axis| size.saturating_mul(axis.unwrap_or(1 << 10)))
+}
+
+/// The input that takes the latent or the sample, as opposed to a label.
+pub(super) fn main_input(model: &Model) -> Result<&Port> {
+    let is_named = |port: &Port| matches!(port.name.to_lowercase().as_str(), "z" | "latent" | "latents" | "noise");
+    let floats = model.inputs.iter().filter(|port| port.dtype == Some(DType::F32));
+    let main = floats.rev().max_by_key(|port| (is_named(port), row_size(port)));
+    main.ok_or_else(|| invalid!("it has no floating-point input, only [{}]", model.inputs.iter().join(", ")))
+}
+
+/// A generator with several outputs has its sample in the largest.
+pub(super) fn largest_output(model: &Model) -> Option<&Port> {
+    model.outputs.iter().rev().max_by_key(|port| row_size(port))
+}
+
+/// A discriminator with several outputs has its score in the smallest, beside class scores or features.
+pub(super) fn smallest_output(model: &Model) -> Option<&Port> {
+    model.outputs.iter().min_by_key(|port| row_size(port))
+}
+
+/// The value of a label input for a batch that is all of one class.
+pub(super) fn label_value(port: &Port, class: Option<u32>, rows: usize) -> Result<Tensor> {
+    let sizes: Option<Vec<usize>> = row_shape(port).and_then(|sizes| sizes.iter().copied().collect());
+    let width = row_size(port);
+    let not_a_label =
+        || unsupported!("its extra input {port} is no class label. Export the model with that input fixed");
+    let shape = [vec![rows], sizes.filter(|_| width <= 1 << 20).ok_or_else(not_a_label)?].concat();
+    let class =
+        || class.ok_or_else(|| invalid!("it is conditional, with the input {port}. Choose a class with --class"));
+    Ok(match (port.dtype, width) {
+        (Some(dtype), 0) => Tensor::zeros(dtype, &shape),
+        (Some(DType::I64), 1) => ArrayD::from_elem(shape, i64::from(class()?)).into(),
+        (Some(DType::I32), 1) => ArrayD::from_elem(shape, class()? as i32).into(),
+        (Some(DType::F32), 2..) if shape[1] == width => {
+            let class = class()? as usize;
+            ensure!(class < width, "it has the classes 0 to {}, so --class {class} is out of range", width - 1);
+            let one_hot = Array2::from_shape_fn((rows, width), |(_, column)| f32::from(column == class));
+            one_hot.into_shape_with_order(shape).map_err(|_| not_a_label())?.into()
+        }
+        _ => return Err(not_a_label()),
+    })
+}

@@ -1,0 +1,30 @@
+//! What a pair of models means: the latent, the samples, the score and the features.
+//!
+//! ```
+//! use gan_refine::gan::{Hints, Pair};
+//!
+//! let pair = Pair::load("models/demo/g.onnx".as_ref(), "models/demo/d.onnx".as_ref(), &Hints::default())?;
+//! assert_eq!(pair.generator.latent_shape, [128]);
+//! assert_eq!(pair.generator.format.to_string(), "32x32 RGB images, channels first, from -1 to 1");
+//! # Ok::<(), gan_refine::Error>(())
+//! ```
+
+mod discriminator;
+mod format;
+mod generator;
+mod inputs;
+mod network;
+mod pair;
+mod prior;
+mod rebatch;
+mod taps;
+mod tiled;
+
+pub use discriminator::{Discriminator, Reading, Readout};
+pub use format::{PixelRange, SampleFormat};
+pub use generator::{Generator, Hints};
+pub(crate) use network::agree;
+pub use network::{Batching, Network};
+pub use pair::Pair;
+pub use prior::Prior;
+pub use tiled::{Tiled, matrix, tile_rows};

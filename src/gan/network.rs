@@ -1,0 +1,193 @@
+//! One model at any batch size, whatever its file allows.
+//!
+//! Files may declare a dynamic batch and return wrong rows, or a fixed one and work at any size. So each way of
+//! changing the batch is tried, and kept only if it gives the rows that the untouched model gives.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Mutex, PoisonError},
+};
+
+use itertools::Itertools;
+use ndarray::{ArrayD, Axis};
+
+use super::{inputs::label_value, rebatch};
+use crate::{
+    Result,
+    error::{ensure, invalid, unsupported},
+    graph::{Builder, Graph, Var},
+    onnx::{Model, Tensor},
+    runtime,
+};
+
+/// Tried in order on a model that leaves its batch open. Layers that compare samples need a multiple of their group.
+const TRIAL_BATCHES: &[usize] = &[1, 2, 4, 8, 16, 32, 64];
+const MAX_FIXED_BATCH: usize = 4096;
+
+/// The error allowed between two ways of computing a row, relative to the largest value.
+const TOLERANCE: f32 = 2e-3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Batching {
+    /// The model works at any size as it is.
+    Dynamic,
+    /// It is built for this size, and its shapes could be widened.
+    Widened(usize),
+    /// It works only at this size, so larger batches run it several times.
+    Repeated(usize),
+}
+
+/// Prepares an imported graph of so many rows. It must keep the first output as it is.
+type Adapter = fn(&Graph, usize) -> Result<Graph>;
+
+pub struct Network {
+    model: Model,
+    /// The inputs that vary by row, each with sample rows. All other inputs are labels.
+    witness: Vec<(String, ArrayD<f32>)>,
+    class: Option<u32>,
+    adapt: Adapter,
+    unit: usize,
+    pub batching: Batching,
+    graphs: Mutex<HashMap<usize, Graph>>,
+}
+
+impl Network {
+    pub fn new(model: Model, witness: Vec<(String, ArrayD<f32>)>, class: Option<u32>, adapt: Adapter) -> Result<Self> {
+        let main = model.inputs.iter().find(|port| port.name == witness[0].0);
+        let declared = main.and_then(|port| *port.shape.as_ref()?.first()?).filter(|&size| size > 0);
+        ensure!(declared <= Some(MAX_FIXED_BATCH), "its batch is fixed above the limit of {MAX_FIXED_BATCH}");
+        let graphs = Mutex::default();
+        let mut network = Self { model, witness, class, adapt, unit: 1, batching: Batching::Dynamic, graphs };
+
+        let trials = declared.as_ref().map_or(TRIAL_BATCHES, std::slice::from_ref);
+        let first_run =
+            trials.iter().map(|&unit| Ok((unit, network.run_untouched(0, unit)?))).find_or_first(Result::is_ok);
+        let (unit, first) = first_run.expect("there is a size to try")?;
+        network.unit = unit;
+        let second = network.run_untouched(unit, unit)?;
+        // Three blocks, so that rows which are swapped or repeated show.
+        let expected = [&first[..], &second, &first].concat();
+
+        for batching in [Batching::Dynamic, Batching::Widened(unit), Batching::Repeated(unit)] {
+            network.batching = batching;
+            let inputs = network.feeds((0..2 * unit).chain(0..unit));
+            match network.build(3 * unit).and_then(|graph| graph.evaluate(&inputs)) {
+                Ok(outputs) if agree(&outputs[0], &expected) => return Ok(network),
+                Err(error) if batching == Batching::Repeated(unit) => return Err(error),
+                _ => {}
+            }
+        }
+        Err(unsupported!(
+            "its results could not be reproduced. If it has dropout or noise, export it in evaluation mode"
+        ))
+    }
+
+    /// Applies the model to a value for each varying input, all with the same number of rows.
+    pub fn apply<'g>(&self, arguments: &[Var<'g>]) -> Result<Vec<Var<'g>>> {
+        let graph = self.graph(arguments[0].size(0))?;
+        let shaped = arguments.iter().zip(graph.inputs()).map(|(argument, (_, input))| argument.reshape(&input.shape));
+        arguments[0].builder().inline(&graph, &shaped.collect_vec())
+    }
+
+    /// The model as a graph of this many rows.
+    pub fn graph(&self, rows: usize) -> Result<Graph> {
+        if let Some(graph) = self.graphs.lock().unwrap_or_else(PoisonError::into_inner).get(&rows) {
+            return Ok(graph.clone());
+        }
+        let graph = self.build(rows)?;
+        self.graphs.lock().unwrap_or_else(PoisonError::into_inner).insert(rows, graph.clone());
+        Ok(graph)
+    }
+
+    /// The smallest batch that the model takes as it is, and its graph.
+    pub fn unit(&self) -> Result<(usize, Graph)> {
+        Ok((self.unit, self.graph(self.unit)?))
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// Whether a class label has any effect.
+    pub fn is_conditional(&self) -> bool {
+        self.labels(1).is_ok_and(|labels| labels.iter().any(|(_, label)| !label.is_empty()))
+    }
+
+    fn build(&self, rows: usize) -> Result<Graph> {
+        let whole_units = rows.next_multiple_of(self.unit);
+        if whole_units != rows {
+            return self.padded(rows, whole_units);
+        }
+        match self.batching {
+            Batching::Widened(unit) if rows != unit => rebatch::widen(&self.graph(unit)?, rows / unit),
+            Batching::Repeated(unit) if rows != unit => rebatch::repeat(&self.graph(unit)?, rows / unit),
+            _ => {
+                let mut model = self.model.clone();
+                model.inputs.retain(|port| self.is_varying(&port.name));
+                model.weights.extend(self.labels(rows)?.into_iter().map(|(name, label)| (name.into(), label)));
+                (self.adapt)(&Graph::import(&model, &self.feeds(0..rows))?, rows)
+            }
+        }
+    }
+
+    /// Fills a batch up with zeros, and drops their results.
+    fn padded(&self, rows: usize, filled: usize) -> Result<Graph> {
+        let (builder, graph) = (Builder::new(), self.graph(filled)?);
+        let inputs = graph.inputs().map(|(name, input)| {
+            builder.input(name, &[&[rows], &input.shape[1..]].concat()).pad_axis(0, 0, filled - rows)
+        });
+        let results = builder.inline(&graph, &inputs.collect_vec())?;
+        let names = graph.outputs().iter().map(|(name, _)| name);
+        Ok(builder.finish(names.zip(results.into_iter().map(|result| result.narrow(0, 0..rows)))))
+    }
+
+    /// The first output of the model as the user gave it.
+    fn run_untouched(&self, first: usize, rows: usize) -> Result<Vec<f32>> {
+        let outputs = runtime::evaluate(&self.model, &[self.feeds(first..first + rows), self.labels(rows)?].concat())?;
+        let port = &self.model.outputs[0];
+        let values = outputs[0].floats().map_err(|error| error.about(format!("its output {port}")))?;
+        ensure!(values.iter().all(|value| value.is_finite()), "it returns NaN or infinity; check its weights");
+        if values.is_empty() || !values.len().is_multiple_of(rows) {
+            return Err(invalid!(
+                "a batch of {rows} gives the shape {:?}, which is not one result a sample",
+                values.shape()
+            ));
+        }
+        Ok(values.iter().copied().collect())
+    }
+
+    fn feeds(&self, rows: impl Iterator<Item = usize> + Clone) -> Vec<(&str, Tensor)> {
+        let pick = |samples: &ArrayD<f32>| {
+            samples.select(Axis(0), &rows.clone().map(|row| row % samples.len_of(Axis(0))).collect_vec()).into()
+        };
+        self.witness.iter().map(|(name, samples)| (name.as_str(), pick(samples))).collect()
+    }
+
+    fn labels(&self, rows: usize) -> Result<Vec<(&str, Tensor)>> {
+        let ports = self.model.inputs.iter().filter(|port| !self.is_varying(&port.name));
+        ports.map(|port| Ok((port.name.as_str(), label_value(port, self.class, rows)?))).collect()
+    }
+
+    fn is_varying(&self, input: &str) -> bool {
+        self.witness.iter().any(|(name, _)| name == input)
+    }
+}
+
+/// Whether two computations of the same values differ by no more than rounding.
+pub(crate) fn agree(actual: &Tensor, expected: &[f32]) -> bool {
+    let allowed = TOLERANCE * expected.iter().fold(1e-3f32, |largest, value| largest.max(value.abs()));
+    actual.floats().is_ok_and(|actual| {
+        actual.len() == expected.len() && actual.iter().zip(expected).all(|(a, b)| (a - b).abs() <= allowed)
+    })
+}
+
+impl fmt::Display for Batching {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Dynamic => write!(f, "any size"),
+            Self::Widened(size) => write!(f, "fixed at {size}, widened to any size"),
+            Self::Repeated(size) => write!(f, "right only at {size}, so run {size} at a time"),
+        }
+    }
+}

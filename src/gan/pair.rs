@@ -1,0 +1,93 @@
+//! A generator with the discriminator that fits it.
+
+use std::path::Path;
+
+use super::{
+    Batching, Discriminator, Generator, Hints, Reading, Tiled,
+    inputs::{largest_output, main_input, row_shape},
+    tile_rows,
+};
+use crate::{
+    Result,
+    error::ensure,
+    graph::{Engine, Var},
+    onnx::{Model, Port},
+};
+
+pub struct Pair {
+    pub generator: Generator,
+    pub discriminator: Discriminator,
+}
+
+impl Pair {
+    pub fn load(generator: &Path, discriminator: &Path, hints: &Hints) -> Result<Self> {
+        let names = [generator, discriminator].map(|path| path.display().to_string());
+        Self::named(
+            [&Model::load(generator)?, &Model::load(discriminator)?],
+            names.each_ref().map(String::as_str),
+            hints,
+        )
+    }
+
+    pub fn new(generator: &Model, discriminator: &Model, hints: &Hints) -> Result<Self> {
+        Self::named([generator, discriminator], ["model"; 2], hints)
+    }
+
+    fn named([g, d]: [&Model; 2], [g_name, d_name]: [&str; 2], hints: &Hints) -> Result<Self> {
+        ensure!(
+            g.nodes != d.nodes || g.weights != d.weights,
+            "--gen and --disc are the same model; give the generator and its discriminator"
+        );
+        let generator = Generator::new(g, hints).map_err(|error| error.about(format!("generator {g_name}")));
+        let pair = generator.and_then(|generator| {
+            let discriminator = Discriminator::new(d, &generator);
+            Ok(Self {
+                discriminator: discriminator.map_err(|error| error.about(format!("discriminator {d_name}")))?,
+                generator,
+            })
+        });
+        ensure!(
+            pair.is_ok() || feeds(g, d) == Some(true) || feeds(d, g) != Some(true),
+            "the models are swapped: {g_name} takes what {d_name} makes. Exchange --gen and --disc"
+        );
+        let pair = pair?;
+        for (role, network) in [("generator", &pair.generator.network), ("discriminator", &pair.discriminator.network)]
+        {
+            if let Batching::Repeated(_) = network.batching {
+                tracing::info!("the {role}'s batch is {}", network.batching);
+            }
+        }
+        Ok(pair)
+    }
+
+    /// What the discriminator makes of the samples of some latents.
+    pub fn apply<'g>(&self, z: Var<'g>) -> Result<Reading<Var<'g>>> {
+        self.discriminator.apply(self.generator.apply(z)?)
+    }
+
+    /// The number of rows that is best run at once.
+    pub fn tile(&self, engine: &Engine) -> Result<usize> {
+        Ok(tile_rows(engine, &[self.generator.network.unit()?, self.discriminator.network.unit()?]))
+    }
+
+    /// A program from latents to scores and features, for about `total` of them.
+    pub fn compile(&self, engine: &Engine, tile: usize, total: usize) -> Result<Tiled> {
+        Tiled::compile(engine, tile, self.generator.latent_size(), total, |z| Ok(self.apply(z)?.into()))
+    }
+}
+
+impl<T> From<Reading<T>> for Vec<T> {
+    fn from(reading: Reading<T>) -> Self {
+        vec![reading.score, reading.features]
+    }
+}
+
+/// Whether one model's declared output could be the other's input.
+fn feeds(from: &Model, to: &Model) -> Option<bool> {
+    let count = |port: &Port| row_shape(port)?.iter().try_fold(1usize, |count, &size| count.checked_mul(size?));
+    let (output, input) = (largest_output(from)?, main_input(to).ok()?);
+    Some(match count(output).zip(count(input)) {
+        Some((made, taken)) => made == taken,
+        None => row_shape(output)?.len() == row_shape(input)?.len(),
+    })
+}

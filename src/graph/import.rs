@@ -1,0 +1,79 @@
+//! ONNX [`Model`] to [`Graph`], at the shapes of example inputs.
+
+use std::{collections::HashMap, sync::Arc};
+
+use itertools::Itertools;
+
+use super::{
+    Builder, Graph, Op, Opaque, Var,
+    export::OPSET,
+    lift::lift,
+    op::OpaqueCall,
+    probe::{Probe, probe},
+};
+use crate::{
+    Result,
+    onnx::{Model, NodeProto, Tensor},
+};
+
+impl Graph {
+    /// Translates a model for inputs shaped like `examples`, which become the graph's inputs in that order.
+    ///
+    /// An example named like a weight turns that weight into an input, so that it can be differentiated and trained.
+    /// Shape arithmetic and constant subgraphs are folded away. A node that cannot be translated stays
+    /// [opaque](Op::Opaque): it runs, but has no gradient.
+    pub fn import(model: &Model, examples: &[(&str, Tensor)]) -> Result<Graph> {
+        let probe = probe(model, examples)?;
+        let builder = Builder::new();
+        let mut values: HashMap<&str, Var> = HashMap::new();
+        for (name, example) in examples {
+            values.insert(name, builder.typed_input(name, example.dtype(), example.shape()));
+        }
+        for (name, constant) in probe.constants.iter().sorted_by_key(|(name, _)| *name) {
+            values.insert(name, builder.constant(constant.clone()));
+        }
+        for node in &probe.model.nodes {
+            if node.results().any(|name| probe.varying.contains_key(name)) {
+                let results =
+                    builder.attributed(Some(node.label().into()), || translate(&builder, node, &values, &probe));
+                values.extend(node.results().map(String::as_str).zip(results));
+            }
+        }
+        Ok(builder.finish(model.outputs.iter().map(|port| (&port.name, values[port.name.as_str()]))))
+    }
+}
+
+fn translate<'g>(
+    builder: &'g Builder,
+    node: &NodeProto,
+    values: &HashMap<&str, Var<'g>>,
+    probe: &Probe,
+) -> Vec<Var<'g>> {
+    let results = node.results().map(|name| probe.varying[name].clone()).collect_vec();
+    let inputs = node.input.iter().map(|name| values.get(name.as_str()).copied()).collect();
+    let reason = match lift(node, probe.model.opset(), inputs, &results) {
+        Ok(lifted) => return lifted,
+        Err(reason) => reason,
+    };
+
+    let mut node = node.clone();
+    let moved = move_attribute_to_input(&mut node, probe.model.opset()).map(|value| builder.constant(value));
+    let operands = node.operands().iter().filter_map(|name| values.get(name.as_str()).copied().or(moved)).collect_vec();
+    let operand_shapes = operands.iter().map(|operand| operand.shape()).collect();
+    let count = results.len();
+    let opaque =
+        Opaque(Arc::new(OpaqueCall { node, opsets: probe.model.opsets.clone(), operand_shapes, results, reason }));
+    (0..count).map(|output| builder.add(Op::Opaque(opaque.clone(), output), &operands)).collect()
+}
+
+/// Opaque nodes are written at a later opset, where these two take an input in place of an attribute.
+fn move_attribute_to_input(node: &mut NodeProto, opset: i64) -> Option<Vec<i64>> {
+    let (name, value) = match node.op_type() {
+        "TopK" => ("k", vec![node.get("k")?]),
+        op_type if op_type.starts_with("Reduce") && opset < OPSET => ("axes", node.get("axes")?),
+        _ => return None,
+    };
+    node.attribute.retain(|attribute| attribute.name() != name);
+    node.input.push(format!("{}/{name}", node.output.concat()));
+    Some(value)
+}

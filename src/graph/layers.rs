@@ -1,0 +1,43 @@
+//! Products and convolutions on [`Var`].
+
+use super::{Op, Var, Window, WindowAxis};
+
+impl<'g> Var<'g> {
+    #[track_caller]
+    pub fn matmul(self, other: Self) -> Self {
+        self.builder().add(Op::MatMul, &[self, other])
+    }
+
+    /// `weight` is `[outputs, inputs / groups, kernel...]`.
+    #[track_caller]
+    pub fn conv(self, weight: Self, window: Window) -> Self {
+        self.builder().add(Op::Conv(window), &[self, weight])
+    }
+
+    /// `weight` is `[inputs, outputs / groups, kernel...]`.
+    #[track_caller]
+    pub fn conv_transpose(self, weight: Self, window: Window) -> Self {
+        self.builder().add(Op::ConvTranspose(window), &[self, weight])
+    }
+
+    /// The sizes after the batch and channel axes.
+    pub fn spatial(self) -> Vec<usize> {
+        self.shape().split_off(2)
+    }
+
+    /// The window of a kernel that slides over this value with equal padding at both ends.
+    pub fn window(self, kernel: &[usize], stride: usize, padding: &[usize]) -> Window {
+        let axis = |(size, (kernel, padding)): (usize, (&usize, &usize))| WindowAxis {
+            stride,
+            dilation: 1,
+            offset: *padding as isize,
+            output: (size + 2 * padding - kernel) / stride + 1,
+        };
+        Window { axes: self.spatial().into_iter().zip(kernel.iter().zip(padding)).map(axis).collect(), groups: 1 }
+    }
+
+    /// Turns `[groups * a, b, ...]` into `[groups * b, a, ...]`: a convolution's weight into that of its transpose.
+    pub fn swap_within_groups(self, groups: usize) -> Self {
+        self.split_axis(0, &[groups, self.size(0) / groups]).swap_axes(1, 2).merge_axes(0..2)
+    }
+}

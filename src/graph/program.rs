@@ -1,0 +1,90 @@
+//! Runs a graph many times, from many threads.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
+
+use super::Graph;
+use crate::{
+    Error, Result,
+    onnx::Tensor,
+    runtime::{Device, DeviceChoice, Precision, Session, SessionOptions},
+};
+
+/// Each lane holds its own copy of the weights. Past this many in all, cores share operators instead.
+const MAX_WEIGHTS_OVER_LANES: usize = 1 << 29;
+
+/// A device, and the threads that feed it.
+#[derive(Clone)]
+pub struct Engine {
+    pub device: Device,
+    pool: Arc<ThreadPool>,
+}
+
+/// How the cores are divided: `lanes` independent runs at once, each on `threads` cores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Schedule {
+    pub lanes: usize,
+    pub threads: usize,
+}
+
+impl Engine {
+    /// With no thread count, every core is used.
+    pub fn open(device: DeviceChoice, threads: Option<usize>) -> Result<Self> {
+        let device = device.open()?;
+        let pool = ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();
+        let pool = pool.map_err(|cause| Error::Environment(format!("cannot start threads: {cause}")))?;
+        Ok(Self { device, pool: Arc::new(pool) })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.pool.current_num_threads()
+    }
+
+    /// Runs `work` so that its parallel iterators use this engine's threads.
+    pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.pool.install(work)
+    }
+
+    /// Does `work` on every item in parallel, and returns the results in order.
+    pub fn map<I: Sync, T: Send>(&self, items: &[I], work: impl Fn(&I) -> Result<T> + Sync + Send) -> Result<Vec<T>> {
+        self.install(|| items.par_iter().with_max_len(1).map(work).collect())
+    }
+
+    /// Separate runs keep a core's data in its own cache, so they are preferred while there are enough of them.
+    pub fn schedule(&self, runs: usize, weights: usize) -> Schedule {
+        if self.device != Device::Cpu {
+            return Schedule { lanes: 1, threads: 1 };
+        }
+        let most = runs.min(MAX_WEIGHTS_OVER_LANES / weights.max(1)).max(1);
+        let lanes = (1..=most.min(self.threads())).rfind(|lanes| self.threads().is_multiple_of(*lanes)).unwrap_or(1);
+        Schedule { lanes, threads: self.threads() / lanes }
+    }
+
+    /// Prepares a graph that will have about `runs` independent runs available at a time.
+    pub fn compile(&self, graph: &Graph, runs: usize, precision: Precision) -> Result<Program> {
+        let Schedule { lanes, threads } = self.schedule(runs, graph.weight_count());
+        let options = SessionOptions { device: self.device, threads, precision, optimise: true };
+        let model = graph.to_model().to_bytes()?;
+        let sessions = self.map(&vec![(); lanes], |()| Session::new(&model, options).map(Mutex::new))?;
+        Ok(Program { sessions })
+    }
+}
+
+/// A graph loaded on a device. Threads may share it.
+pub struct Program {
+    sessions: Vec<Mutex<Session>>,
+}
+
+impl Program {
+    /// Returns the graph's outputs in order. Inputs that the graph does not have are ignored.
+    pub fn run(&self, inputs: &[(&str, Tensor)]) -> Result<Vec<Tensor>> {
+        self.lane().run(inputs)
+    }
+
+    fn lane(&self) -> MutexGuard<'_, Session> {
+        let own = &self.sessions[rayon::current_thread_index().unwrap_or(0) % self.sessions.len()];
+        let free = std::iter::once(own).chain(&self.sessions).find_map(|session| session.try_lock().ok());
+        free.unwrap_or_else(|| own.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}

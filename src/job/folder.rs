@@ -1,0 +1,120 @@
+//! The files of an output folder.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use itertools::izip;
+use ndarray::Array2;
+
+use crate::{
+    Result,
+    data::{NpySpool, NpzWriter, Overwrite, Seeds, check_writable, write_atomically},
+    error::FileContext,
+    flow::{Block, LATENTS_FORMAT, LATENTS_VERSION},
+    gan::{Generator, SampleFormat},
+    report::{Comparison, Report},
+};
+
+const LATENTS: &str = "latents.npz";
+const VECTORS: &str = "samples.npy";
+const REPORT_JSON: &str = "report.json";
+const REPORT_HTML: &str = "report.html";
+
+pub(super) struct Folder {
+    path: PathBuf,
+    overwrite: Overwrite,
+    format: SampleFormat,
+}
+
+fn picture_name(seed: u32) -> String {
+    format!("seed{seed:04}.png")
+}
+
+impl Folder {
+    /// Fails now if any file of the run would be refused.
+    pub fn check(path: &Path, overwrite: Overwrite, seeds: &Seeds, generator: &Generator) -> Result<Self> {
+        let folder = Self { path: path.into(), overwrite, format: generator.format };
+        for name in [LATENTS, REPORT_JSON, REPORT_HTML].into_iter().chain(folder.has_vectors().then_some(VECTORS)) {
+            check_writable(&path.join(name), overwrite)?;
+        }
+        if !path.exists() || folder.has_vectors() {
+            return Ok(folder);
+        }
+        let (wanted, mut others) = (seeds.to_set(), 0);
+        for entry in fs::read_dir(path).writing(path)? {
+            let name = entry.writing(path)?.file_name().to_string_lossy().into_owned();
+            match name.strip_prefix("seed").and_then(|rest| rest.strip_suffix(".png")?.parse().ok()) {
+                Some(seed) if wanted.contains(&seed) => check_writable(&path.join(picture_name(seed)), overwrite)?,
+                Some(_) => others += 1,
+                None => {}
+            }
+        }
+        if others > 0 {
+            tracing::warn!("{} keeps {others} images of other seeds, which are not from this run", path.display());
+        }
+        Ok(folder)
+    }
+
+    /// Writes samples that are pictures, and hands back those that are not.
+    pub fn save_pictures(&self, seeds: &[u32], samples: Array2<f32>) -> Result<Option<Array2<f32>>> {
+        for (&seed, sample) in seeds.iter().zip(samples.rows()) {
+            let Some(picture) = self.format.to_picture(sample) else { return Ok(Some(samples)) };
+            write_atomically(&self.path.join(picture_name(seed)), self.overwrite, |file| picture.write_png(file))?;
+        }
+        Ok(None)
+    }
+
+    /// The JSON comes last, so that it marks a finished run.
+    pub fn save_report(&self, report: &Report, comparisons: &[Comparison]) -> Result<()> {
+        write_atomically(&self.path.join(REPORT_HTML), self.overwrite, |file| report.write_html(comparisons, file))?;
+        write_atomically(&self.path.join(REPORT_JSON), self.overwrite, |file| report.write_json(file))
+    }
+
+    fn has_vectors(&self) -> bool {
+        matches!(self.format, SampleFormat::Vectors { .. })
+    }
+}
+
+/// The arrays with a row for each seed, gathered on disk.
+pub(super) struct Ledger<'a> {
+    folder: &'a Folder,
+    seeds: NpySpool<i64>,
+    z0: NpySpool<f32>,
+    z: NpySpool<f32>,
+    vectors: NpySpool<f32>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(folder: &'a Folder, generator: &Generator) -> Result<Self> {
+        let path = &folder.path;
+        fs::create_dir_all(path).writing(path)?;
+        let latents = || NpySpool::new(path, &generator.latent_shape);
+        let vectors = NpySpool::new(path, &generator.sample_shape)?;
+        Ok(Self { folder, seeds: NpySpool::new(path, &[])?, z0: latents()?, z: latents()?, vectors })
+    }
+
+    pub fn add(&mut self, block: &Block, vectors: Option<Array2<f32>>) -> Result<()> {
+        for (&seed, z0, z) in izip!(&block.seeds, block.z0.rows(), block.z.rows()) {
+            self.seeds.push(&[seed.into()])?;
+            self.z0.push(&z0.to_vec())?;
+            self.z.push(&z.to_vec())?;
+        }
+        vectors.iter().flat_map(|vectors| vectors.rows()).try_for_each(|row| self.vectors.push(&row.to_vec()))
+    }
+
+    pub fn save(self) -> Result<()> {
+        let Folder { path, overwrite, .. } = self.folder;
+        if self.folder.has_vectors() {
+            write_atomically(&path.join(VECTORS), *overwrite, |file| self.vectors.write_to(file))?;
+        }
+        write_atomically(&path.join(LATENTS), *overwrite, |file| {
+            let mut npz = NpzWriter::new(file, LATENTS_FORMAT, LATENTS_VERSION, ())?;
+            npz.add_spool("seeds", self.seeds)?;
+            npz.add_spool("z0", self.z0)?;
+            npz.add_spool("z", self.z)?;
+            npz.finish()
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! What a run did, as JSON for programs and as one HTML page for people.
+
+mod html;
+
+use serde::Serialize;
+
+pub use html::Comparison;
+
+use crate::{flow::Plan, gan::Prior, runtime::Device};
+
+const FORMAT: &str = "refine-report";
+const VERSION: u32 = 1;
+
+/// The content of `report.json`. `docs/formats.md` describes each field.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub generator: String,
+    pub discriminator: String,
+    pub real: Option<String>,
+    pub seeds: String,
+    pub count: usize,
+    pub samples: String,
+    pub prior: Prior,
+    pub class: Option<u32>,
+    #[serde(flatten)]
+    pub plan: Plan,
+    pub gradient: &'static str,
+    pub device: Device,
+    pub threads: usize,
+    pub batch: usize,
+    /// The mean over the seeds of the RMS of `z - z0`.
+    pub distance: f64,
+    pub score: Scores,
+    /// Seeds that turned NaN or infinite, and keep their original sample.
+    pub failed_seeds: Vec<u32>,
+    pub seconds: Seconds,
+}
+
+/// The discriminator's mean score over the first seeds.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Scores {
+    pub seeds: usize,
+    pub before: f32,
+    pub after: f32,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Seconds {
+    pub calibration: f64,
+    pub refinement: f64,
+}
+
+impl Report {
+    pub fn write_json(&self, mut to: impl std::io::Write) -> std::io::Result<()> {
+        #[derive(Serialize)]
+        struct Stamped<'a> {
+            format: &'static str,
+            version: u32,
+            refine: &'static str,
+            #[serde(flatten)]
+            report: &'a Report,
+        }
+        let stamped = Stamped { format: FORMAT, version: VERSION, refine: env!("CARGO_PKG_VERSION"), report: self };
+        serde_json::to_writer_pretty(&mut to, &stamped)?;
+        writeln!(to)
+    }
+}

@@ -1,0 +1,157 @@
+//! A model loaded on a device.
+
+use std::{
+    env,
+    path::PathBuf,
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use ort::{
+    session::{
+        SessionInputValue,
+        builder::{AutoDevicePolicy, GraphOptimizationLevel},
+    },
+    value::{DynValue, TensorElementType, TensorRef},
+};
+
+use super::{Device, Library};
+use crate::{
+    Error, Result,
+    error::{invalid, unsupported},
+    onnx::{Model, Port, Tensor, each_type},
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precision {
+    /// Full `f32` arithmetic.
+    #[default]
+    Exact,
+    /// The device may round inside products (TF32), which a gradient tolerates.
+    Fast,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SessionOptions {
+    pub device: Device,
+    /// Threads that share each operator.
+    pub threads: usize,
+    pub precision: Precision,
+    /// Optimising pays only for a model that is run often.
+    pub optimise: bool,
+}
+
+pub struct Session {
+    inner: ort::session::Session,
+    options: SessionOptions,
+    profiled: bool,
+}
+
+impl Session {
+    /// Loads a serialised model.
+    pub fn new(model: &[u8], options: SessionOptions) -> Result<Self> {
+        let library = Library::get()?;
+        let level = if options.optimise { GraphOptimizationLevel::All } else { GraphOptimizationLevel::Disable };
+        let profile = profile_prefix().filter(|_| options.optimise);
+        let build = || -> ort::Result<_> {
+            let mut builder = ort::session::Session::builder(&library.environment)?
+                // With no provider named, ort's default policy would pick any efficient accelerator.
+                .with_auto_device(AutoDevicePolicy::PreferCPU)?
+                .with_execution_providers(options.device.providers(options.precision))?
+                .with_optimization_level(level)?
+                .with_intra_threads(options.threads)?
+                // Sessions take turns, so idle threads of one must not spin while another works.
+                .with_config_entry("session.force_spinning_stop", "1")?;
+            if let Some(prefix) = &profile {
+                builder = builder.with_profiling(prefix)?.with_optimized_model_path(prefix.with_extension("onnx"))?;
+            }
+            builder.commit_from_memory(model)
+        };
+        Ok(Self { inner: build().map_err(|cause| blame(cause, options))?, options, profiled: profile.is_some() })
+    }
+
+    /// Runs the model on named inputs and returns its outputs in order. Inputs that it does not have are ignored.
+    pub fn run(&mut self, inputs: &[(&str, Tensor)]) -> Result<Vec<Tensor>> {
+        let options = self.options;
+        let feeds = inputs
+            .iter()
+            .filter(|(name, _)| self.inner.inputs().iter().any(|input| input.name() == *name))
+            .map(|(name, tensor)| Ok((*name, lend(tensor)?)))
+            .collect::<ort::Result<Vec<_>>>();
+        let outputs = feeds.and_then(|feeds| self.inner.run(feeds)).map_err(|cause| blame(cause, options))?;
+        outputs.iter().map(|(name, value)| copy_out(&value).map_err(|error| error.about(name))).collect()
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if self.profiled
+            && let Err(cause) = self.inner.end_profiling()
+        {
+            tracing::warn!("cannot write the profile: {cause}");
+        }
+    }
+}
+
+/// Runs a model once on the CPU, whatever shapes its inputs declare.
+pub fn evaluate(model: &Model, inputs: &[(&str, Tensor)]) -> Result<Vec<Tensor>> {
+    // Fed as inputs, large weights are not copied.
+    let (lent, kept): (Vec<_>, Vec<_>) = model.weights.iter().partition(|(_, weight)| weight.len() > 1024);
+    let feeds: Vec<_> =
+        lent.iter().map(|(name, w)| (name.as_str(), (*w).clone())).chain(inputs.iter().cloned()).collect();
+    let open = |(name, tensor): &(&str, Tensor)| Port { dtype: Some(tensor.dtype()), ..Port::untyped(*name) };
+    let model = Model {
+        nodes: model.nodes.clone(),
+        weights: kept.into_iter().map(|(name, weight)| (name.clone(), weight.clone())).collect(),
+        inputs: feeds.iter().map(open).collect(),
+        outputs: model.outputs.iter().map(|port| Port::untyped(&port.name)).collect(),
+        opsets: model.opsets.clone(),
+        ..Default::default()
+    };
+    let options = SessionOptions { device: Device::Cpu, threads: 1, precision: Precision::Exact, optimise: false };
+    Session::new(&model.to_bytes()?, options)?.run(&feeds)
+}
+
+fn lend(tensor: &Tensor) -> ort::Result<SessionInputValue<'_>> {
+    Ok(each_type!(tensor, array => TensorRef::from_array_view(array.view())?.into()))
+}
+
+fn copy_out(value: &DynValue) -> Result<Tensor> {
+    let tensor = match value.dtype().tensor_type() {
+        Some(TensorElementType::Float32) => value.try_extract_array::<f32>().map(Tensor::from),
+        Some(TensorElementType::Int64) => value.try_extract_array::<i64>().map(Tensor::from),
+        Some(TensorElementType::Int32) => value.try_extract_array::<i32>().map(Tensor::from),
+        Some(TensorElementType::Int8) => value.try_extract_array::<i8>().map(Tensor::from),
+        Some(TensorElementType::Uint8) => value.try_extract_array::<u8>().map(Tensor::from),
+        Some(TensorElementType::Bool) => value.try_extract_array::<bool>().map(Tensor::from),
+        _ => return Err(unsupported!("values of the type {} are not supported", value.dtype())),
+    };
+    tensor.map_err(|cause| Error::Environment(cause.to_string()))
+}
+
+/// Every model has run on the CPU before it reaches a GPU, so a failure there is the device's.
+fn blame(cause: ort::Error, options: SessionOptions) -> Error {
+    let message = plain_words(cause.message());
+    if message.contains("Failed to allocate") || message.contains("bad_alloc") {
+        Error::Environment(format!("out of memory on {}; try a smaller --batch ({message})", options.device))
+    } else if options.device == Device::Cpu {
+        invalid!("ONNX Runtime cannot run it: {message}")
+    } else {
+        Error::Environment(format!("{} failed: {message}", options.device))
+    }
+}
+
+/// Drops the C++ source position and signature that the runtime puts in the middle of its messages.
+fn plain_words(message: &str) -> String {
+    let message = message.split_whitespace().collect::<Vec<_>>().join(" ");
+    match (message.split_once("Status Message: "), message.rsplit_once(" was false. ")) {
+        (Some((node, _)), Some((_, cause))) => format!("{node}{cause}"),
+        _ => message,
+    }
+}
+
+/// With `REFINE_PROFILE` set to a folder, each session leaves its timeline and its optimised graph there.
+fn profile_prefix() -> Option<PathBuf> {
+    static SESSIONS: AtomicUsize = AtomicUsize::new(0);
+    let folder = PathBuf::from(env::var_os("REFINE_PROFILE")?);
+    Some(folder.join(format!("session{}", SESSIONS.fetch_add(1, Ordering::Relaxed))))
+}
