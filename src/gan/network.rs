@@ -63,7 +63,10 @@ impl Network {
         let trials = declared.as_ref().map_or(TRIAL_BATCHES, std::slice::from_ref);
         let first_run =
             trials.iter().map(|&unit| Ok((unit, network.run_untouched(0, unit)?))).find_or_first(Result::is_ok);
-        let (unit, first) = first_run.expect("there is a size to try")?;
+        let (unit, first) = first_run.expect("there is a size to try").map_err(|error| match class {
+            Some(class) if network.is_conditional() => error.about(format!("with --class {class}")),
+            _ => error,
+        })?;
         network.unit = unit;
         let second = network.run_untouched(unit, unit)?;
         // Three blocks, so that rows which are swapped or repeated show.

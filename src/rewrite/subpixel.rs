@@ -67,13 +67,25 @@ fn one_phase<'g>(x: Var<'g>, weight: Var<'g>, window: &Window, phase: &[usize]) 
     x.conv(weight.slice(&spans), Window { axes, groups: window.groups })
 }
 
+/// With the channels last, interleaving is a few joins of long runs, and the provider merges both transposes into its
+/// changes of layout.
 fn interleave<'g>(phases: &[Var<'g>], strides: &[usize], shape: &[usize]) -> Var<'g> {
-    let (rank, sizes) = (strides.len(), phases[0].spatial());
-    // [batch, strides..., channels, sizes...] becomes [batch, channels, size, stride, size, stride, ...].
-    let stacked = Var::concat(phases, 1).split_axis(1, &[strides, &shape[1..2]].concat());
-    let order = [0, rank + 1].into_iter().chain((0..rank).flat_map(|axis| [rank + 2 + axis, 1 + axis])).collect_vec();
-    let whole =
-        shape[..2].iter().copied().chain(izip!(sizes, strides).map(|(size, stride)| size * stride)).collect_vec();
-    let joined = if phases.len() == 1 { phases[0] } else { stacked.transpose(&order).reshape(&whole) };
-    joined.slice(&shape.iter().copied().map(Span::whole).collect_vec())
+    let crop = shape.iter().copied().map(Span::whole).collect_vec();
+    if let [only] = phases {
+        return *only;
+    }
+    let (rank, sizes) = (shape.len(), phases[0].spatial());
+    let channels_last = [0].into_iter().chain(2..rank).chain([1]).collect_vec();
+    let rows = phases.chunks(strides[rank - 3]).map(|neighbours| Var::concat(neighbours, 1).transpose(&channels_last));
+    let mut parts = rows.collect_vec();
+    for axis in (1..rank - 2).rev() {
+        // Flattening also stops the provider from moving the transposes past the join.
+        let flat = parts.iter().map(|part| part.merge_axes(axis + 1..part.rank())).collect_vec();
+        parts = flat.chunks(strides[axis - 1]).map(|neighbours| Var::concat(neighbours, axis + 1)).collect();
+    }
+    let whole = izip!(sizes, strides).map(|(size, stride)| size * stride);
+    let joined = parts[0].reshape(&[shape[0]].into_iter().chain(whole).chain([shape[1]]).collect_vec());
+    let channels_first = joined.transpose(&[0, rank - 1].into_iter().chain(1..rank - 1).collect_vec());
+    // Pooling single pixels changes nothing, but returns the value to the blocked layout for all that reads it.
+    channels_first.slice(&crop).apply(Op::Downsample(vec![1; rank - 2]))
 }

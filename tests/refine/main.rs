@@ -1,0 +1,17 @@
+//! Every test that needs nothing outside the repository. They form one program because each program is linked anew.
+
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod command;
+mod convolution;
+mod exports;
+mod loading;
+mod methods;
+mod operators;
+mod pairs;
+mod real_data;
+mod rewrites;
+mod runtime;
+mod shared;
+mod support;

@@ -1,0 +1,81 @@
+//! Rewrites keep values, and do fire where they should.
+
+use gan_refine::{
+    gan::{Hints, Pair},
+    graph::{Builder, Graph, Op, Var, Window},
+    rewrite,
+    runtime::Device,
+};
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use crate::support::{assert_close, fixture, floats, random, tolerance};
+
+fn count(graph: &Graph, test: impl Fn(&Op) -> bool) -> usize {
+    graph.nodes().filter(|(_, node)| !node.constant && test(&node.op)).count()
+}
+
+/// Each layer gives `[2, 8, 4, 6]`.
+fn layer<'g>(x: Var<'g>, kind: u8, seed: u32) -> Var<'g> {
+    let weight = |shape: &[usize]| x.builder().constant(random(seed, shape) * 0.2);
+    let same = x.window(&[3, 3], 1, &[1, 1]);
+    match kind {
+        0 => x.conv(weight(&[8, 8, 3, 3]), same),
+        1 => x.conv_transpose(weight(&[8, 4, 3, 3]), Window { groups: 2, ..same }),
+        2 => x.rows(2).matmul(weight(&[192, 192])).reshape(&x.shape()),
+        3 => x.matmul(weight(&[6, 6])),
+        _ => {
+            let halved = x.window(&[4, 4], 2, &[1, 1]);
+            x.conv(weight(&[8, 8, 4, 4]), halved.clone()).conv_transpose(weight(&[8, 8, 4, 4]), halved.onto(&[4, 6]))
+        }
+    }
+}
+
+fn decorate<'g>(y: Var<'g>, (operation, shape): (u8, usize), seed: u32) -> Var<'g> {
+    let shapes: [&[usize]; 6] = [&[], &[8, 1, 1], &[1, 8, 1, 1], &[6], &[8, 4, 6], &[2, 8, 1, 1]];
+    let constant = y.builder().constant(random(seed, shapes[shape]).abs() + 0.5);
+    [
+        y * constant,
+        constant * y,
+        y + constant,
+        constant + y,
+        y - constant,
+        constant - y,
+        y / constant,
+        y.leaky_relu(0.2),
+        y + y,
+    ][operation as usize]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn layers_with_scales_and_shifts_keep_their_values(
+        layers in prop::collection::vec((0..5u8, prop::collection::vec((0..9u8, 0..6usize), 0..5)), 1..3)
+    ) {
+        let builder = Builder::new();
+        let mut y = builder.input("x", &[2, 8, 4, 6]);
+        for (seed, (kind, decorations)) in (0..).zip(layers) {
+            y = (10 * seed..).zip(decorations).fold(layer(y, kind, seed), |y, (seed, each)| decorate(y, each, seed));
+        }
+        let plain = builder.finish([("y", y)]);
+        let fast = rewrite::for_device(&rewrite::before_differentiation(&plain).unwrap(), Device::Cpu).unwrap();
+        let [fast, plain] = [fast, plain].map(|graph| floats(&graph.evaluate(&[("x", random(5, &[2, 8, 4, 6]).into())]).unwrap()[0]));
+        assert_close(&fast, &plain, tolerance::ROUNDING, "rewritten");
+    }
+}
+
+#[test]
+fn a_dcgan_loses_its_batch_norm_and_transposed_convolutions() {
+    let folder = fixture("exports/dcgan-opset9");
+    let pair = Pair::load(&folder.join("g.onnx"), &folder.join("d.onnx"), &Hints::default()).unwrap();
+    let graph = pair.generator.network.graph(4).unwrap();
+    assert_eq!(count(&graph, |op| *op == Op::Pointwise("Mul")), 0);
+    assert_eq!(count(&graph, |op| *op == Op::MatMul), 1);
+    assert_eq!(count(&graph, |op| matches!(op, Op::ConvTranspose(_))), 2);
+
+    let fast = rewrite::for_device(&graph, Device::Cpu).unwrap();
+    // The one that makes the three colour channels is quicker as it is.
+    assert_eq!(count(&fast, |op| matches!(op, Op::ConvTranspose(_))), 1);
+    assert!(fast.nodes().all(|(_, node)| !node.constant || matches!(node.op, Op::Constant(_))));
+}
