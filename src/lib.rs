@@ -4,6 +4,7 @@
 //! Start at [`job`] to fill a folder as the `refine` command does, at [`flow`] to refine latents in memory, or at
 //! [`autodiff`] to differentiate a graph. Each module uses only those declared before it.
 
+mod digest;
 mod error;
 mod progress;
 
@@ -22,6 +23,8 @@ pub mod data;
 pub mod gan;
 
 pub mod flow;
+
+pub mod metrics;
 
 pub mod report;
 

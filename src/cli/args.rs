@@ -6,8 +6,8 @@ use clap::Args;
 
 use crate::{
     Result,
-    data::Overwrite,
-    error::invalid,
+    data::{Overwrite, check_writable},
+    error::{ensure, invalid},
     flow::{Divergence, Gradient, Method, Settings},
     gan::{Hints, Pair, PixelRange, Prior},
     graph::Engine,
@@ -48,6 +48,10 @@ pub(super) fn given<'a>(path: &'a Option<PathBuf>, option: &str) -> Result<&'a P
 impl ModelArgs {
     pub fn hints(&self) -> Hints {
         Hints { prior: self.prior, range: self.range, class: self.class }
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.generator.iter().chain(&self.discriminator)
     }
 
     pub fn pair(&self) -> Result<Pair> {
@@ -119,6 +123,27 @@ pub(super) struct MachineArgs {
 impl MachineArgs {
     pub fn engine(&self) -> Result<Engine> {
         Engine::open(self.device, self.threads.map(usize::from))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct OutFile {
+    /// The file to write
+    #[arg(long, value_name = "FILE")]
+    pub out: PathBuf,
+    /// Replace it if it exists
+    #[arg(long)]
+    overwrite: bool,
+}
+
+impl OutFile {
+    /// Fails before the work if the file may not be written. An input never may.
+    pub fn check<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<Overwrite> {
+        let mut inputs = inputs.into_iter().filter_map(|input| input.canonicalize().ok());
+        let is_input = self.out.canonicalize().is_ok_and(|out| inputs.any(|input| input == out));
+        ensure!(!is_input, "{} is one of the inputs; choose another --out", self.out.display());
+        check_writable(&self.out, overwrite(self.overwrite)).map(|()| overwrite(self.overwrite))
     }
 }
 

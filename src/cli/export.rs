@@ -4,38 +4,15 @@ use std::{io::Write, path::PathBuf};
 
 use super::{
     Outcome,
-    args::{MachineArgs, ModelArgs, batch_size, overwrite, requires_pair},
+    args::{MachineArgs, ModelArgs, OutFile, batch_size, requires_pair},
     say,
 };
 use crate::{
     Result,
-    data::{Overwrite, SampleSet, check_writable, write_atomically},
+    data::{SampleSet, write_atomically},
     error::ensure,
     flow::{Real, Reference, export_gradient},
 };
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Output")]
-struct OutFile {
-    /// The file to write
-    #[arg(long, value_name = "FILE")]
-    out: PathBuf,
-    /// Replace it if it exists
-    #[arg(long)]
-    overwrite: bool,
-}
-
-impl OutFile {
-    fn check(&self, models: &ModelArgs, real: Option<&PathBuf>) -> Result<Overwrite> {
-        let mut inputs = models.generator.iter().chain(&models.discriminator).chain(real);
-        let is_input = self
-            .out
-            .canonicalize()
-            .is_ok_and(|out| inputs.any(|input| input.canonicalize().is_ok_and(|input| input == out)));
-        ensure!(!is_input, "{} is one of the inputs; choose another --out", self.out.display());
-        check_writable(&self.out, overwrite(self.overwrite)).map(|()| overwrite(self.overwrite))
-    }
-}
 
 #[derive(clap::Args)]
 #[command(mut_args = requires_pair)]
@@ -50,7 +27,7 @@ pub(super) struct GradArgs {
 }
 
 pub(super) fn grad(args: GradArgs) -> Result<Outcome> {
-    let (out, overwrite) = (&args.file.out, args.file.check(&args.models, None)?);
+    let (out, overwrite) = (&args.file.out, args.file.check(args.models.paths())?);
     let model = export_gradient(&args.models.pair()?, args.batch)?;
     let bytes = model.to_bytes()?;
     write_atomically(out, overwrite, |file| file.write_all(&bytes))?;
@@ -75,7 +52,7 @@ pub(super) struct ReferenceArgs {
 }
 
 pub(super) fn reference(args: ReferenceArgs) -> Result<Outcome> {
-    let (out, overwrite) = (&args.file.out, args.file.check(&args.models, Some(&args.real))?);
+    let (out, overwrite) = (&args.file.out, args.file.check(args.models.paths().chain([&args.real]))?);
     ensure!(SampleSet::extension(out) == "npz", "a reference is an npz file; end --out in .npz");
     let (real, engine) = (Real::open(&args.real)?, args.machine.engine()?);
     let reference = Reference::new(&real, &args.models.pair()?, &engine)?;

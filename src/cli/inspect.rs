@@ -61,8 +61,7 @@ fn describe_network(role: &str, path: &Path, network: &Network) -> Result<()> {
     line("inputs", model.inputs.iter().join(", "))?;
     line("output", format_args!("`{}`", model.outputs[0].name))?;
     line("batch", network.batching)?;
-    let weights: usize = model.weights.values().map(|weight| weight.len()).sum();
-    let (weights, work) = (weights as f64 / 1e6, (graph.multiply_adds() / rows) as f64 / 1e6);
+    let (weights, work) = (model.weight_count() as f64 / 1e6, (graph.multiply_adds() / rows) as f64 / 1e6);
     line("size", format_args!("opset {}, {weights:.2} M weights, {work:.2} M multiply-adds a sample", model.opset()))?;
     let opaque = graph.nodes().filter(|(_, node)| matches!(node.op, Op::Opaque(..)));
     opaque.filter_map(|(_, node)| node.origin.clone()).unique().try_for_each(|origin| line("no rule", origin))

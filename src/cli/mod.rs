@@ -1,6 +1,7 @@
 //! The command line: parse, call the library, print.
 
 mod args;
+mod eval;
 mod export;
 mod inspect;
 mod log;
@@ -34,6 +35,7 @@ const EXAMPLES: &str = "Examples:
   refine demo --out demo/
   refine --gen g.onnx --disc d.onnx --real train.zip --out imgs/ --seeds 0-63,85
   refine inspect --gen g.onnx --disc d.onnx
+  refine eval test.zip imgs/
 
 Exit status: 0 done, 1 a quality gate failed, 2 bad usage or input, 3 the runtime, device or disk failed";
 
@@ -43,6 +45,10 @@ enum Command {
     Demo(refine::DemoArgs),
     /// Show what was understood of the models, and check their gradient
     Inspect(inspect::Args),
+    /// Score images or a generator: FID, KID and more, with a regression gate for CI
+    Eval(Box<eval::Args>),
+    /// Save the feature statistics of a set of images, for `eval` and other FID tools
+    Stats(eval::StatsArgs),
     /// Export the gradient graph as ONNX
     Grad(export::GradArgs),
     /// Reduce real samples to a small file that can stand in for them as --real
@@ -66,6 +72,8 @@ pub fn main() -> ExitCode {
         None => refine::run(cli.refine, progress),
         Some(Command::Demo(args)) => refine::demo(args, progress),
         Some(Command::Inspect(args)) => inspect::run(args),
+        Some(Command::Eval(args)) => eval::run(*args, progress),
+        Some(Command::Stats(args)) => eval::stats(args, progress),
         Some(Command::Grad(args)) => export::grad(args),
         Some(Command::Reference(args)) => export::reference(args),
         Some(Command::Runtime(args)) => runtime::run(args),

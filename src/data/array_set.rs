@@ -55,6 +55,10 @@ impl ArraySet {
         if self.samples.shape().contains(&0) { 0 } else { self.samples.shape()[0] }
     }
 
+    pub fn digest(&self) -> blake3::Hash {
+        self.samples.digest()
+    }
+
     pub fn row(&self, index: usize) -> Result<Vec<f64>> {
         let row = self.samples.row(index)?;
         ensure!(

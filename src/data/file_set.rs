@@ -8,6 +8,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
+use rayon::prelude::*;
 use walkdir::WalkDir;
 use zip::ZipArchive;
 
@@ -65,6 +66,14 @@ impl FileSet {
         let (name, shown) = (&self.names[index], self.root.join(&self.names[index]));
         let picture = Picture::decode(&self.read(name).reading(&shown)?);
         picture.map_err(|cause| format!("the image is damaged ({cause}). Repair or remove it")).reading(&shown)
+    }
+
+    /// Of the files' contents, whatever their names and order.
+    pub fn digest(&self) -> Result<blake3::Hash> {
+        let one = |name: &PathBuf| Ok(*blake3::hash(&self.read(name).reading(&self.root.join(name))?).as_bytes());
+        let mut digests: Vec<[u8; 32]> = self.names.par_iter().map(one).collect::<Result<_>>()?;
+        digests.sort_unstable();
+        Ok(blake3::hash(digests.as_flattened()))
     }
 
     pub fn labels(&self) -> Result<Option<Vec<i64>>> {

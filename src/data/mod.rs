@@ -18,6 +18,7 @@ mod picture;
 mod random;
 mod samples;
 mod seeds;
+mod stamp;
 
 pub use npy::{NpyArray, NpySpool};
 pub use npz::{Npz, NpzWriter};
@@ -26,3 +27,4 @@ pub use picture::{Picture, PictureShape};
 pub use random::{RandomState, Stream};
 pub use samples::SampleSet;
 pub use seeds::Seeds;
+pub use stamp::Stamped;

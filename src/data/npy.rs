@@ -9,7 +9,7 @@ use std::{
 
 use half::f16;
 use memmap2::Mmap;
-use ndarray::{ArrayD, ArrayViewD, Dimension};
+use ndarray::{Array2, ArrayD, ArrayViewD, Dimension};
 use npyz::{AutoSerialize, DType, NpyFile, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 
 use crate::{
@@ -87,6 +87,23 @@ impl NpyArray {
         let values = self.elements(0..self.shape.iter().product())?;
         let shape = ndarray::ShapeBuilder::set_f(self.shape.as_slice(), self.header.order() == Order::Fortran);
         Ok(ArrayD::from_shape_vec(shape, values).reading(&self.path)?.as_standard_layout().into_owned())
+    }
+
+    /// A matrix in single precision, without a copy in double on the way.
+    pub fn read_matrix(&self) -> Result<Array2<f32>> {
+        let &[rows, columns] = self.shape() else {
+            return Err(invalid!("{} has the shape {:?}, not that of a matrix", self.path.display(), self.shape));
+        };
+        let mut matrix = Array2::zeros((rows, columns));
+        for (index, mut row) in matrix.rows_mut().into_iter().enumerate().filter(|_| columns > 0) {
+            row.iter_mut().zip(self.row(index)?).for_each(|(to, from)| *to = from as f32);
+        }
+        Ok(matrix)
+    }
+
+    /// Of the header and the data.
+    pub fn digest(&self) -> blake3::Hash {
+        blake3::hash(&self.map)
     }
 
     fn elements(&self, indices: impl Iterator<Item = usize>) -> Result<Vec<f64>> {

@@ -12,10 +12,10 @@ use npyz::AutoSerialize;
 use serde::{Serialize, de::DeserializeOwned};
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 
-use super::{NpyArray, NpySpool, npy::write_npy};
+use super::{NpyArray, NpySpool, Stamped, npy::write_npy};
 use crate::{
     Result,
-    error::{FileContext, ensure, unsupported},
+    error::{FileContext, ensure},
 };
 
 /// The largest array, unpacked. A larger one can be given as `.npy`, which is read in place.
@@ -28,15 +28,6 @@ impl<T: Read + Seek + Send> Source for T {}
 pub struct Npz {
     archive: ZipArchive<Box<dyn Source>>,
     path: PathBuf,
-}
-
-/// What the description of each of our formats begins with.
-#[derive(serde::Deserialize, Serialize)]
-struct Stamped<T> {
-    format: String,
-    version: u32,
-    #[serde(flatten)]
-    content: T,
 }
 
 impl Npz {
@@ -86,16 +77,7 @@ impl Npz {
         let array = self.array("meta").ok().filter(|a| a.is_bytes() && matches!(a.shape(), [0..MAX_META_BYTES]));
         let Some(array) = array else { return Ok(None) };
         let text: Vec<u8> = array.read()?.iter().map(|&byte| byte as u8).collect();
-        let stamped = serde_json::from_slice::<Stamped<serde_json::Value>>(&text).ok();
-        let Some(stamped) = stamped.filter(|stamped| stamped.format == format) else { return Ok(None) };
-        if stamped.version > version {
-            return Err(unsupported!(
-                "{} is version {} of the format {format}, and this release reads up to {version}. Upgrade refine",
-                self.path.display(),
-                stamped.version
-            ));
-        }
-        serde_json::from_value(stamped.content).map(Some).reading(&self.path)
+        Stamped::parse(&String::from_utf8_lossy(&text), format, version, &self.path)
     }
 }
 
@@ -105,7 +87,7 @@ impl<W: Write + Seek> NpzWriter<W> {
     /// Starts a file of one of our formats. `content` must serialise as a JSON object.
     pub fn new(to: W, format: &str, version: u32, content: impl Serialize) -> io::Result<Self> {
         let mut writer = Self(ZipWriter::new(to));
-        writer.add("meta", aview1(&serde_json::to_vec(&Stamped { format: format.into(), version, content })?))?;
+        writer.add("meta", aview1(&serde_json::to_vec(&Stamped::new(format, version, content))?))?;
         Ok(writer)
     }
 

@@ -20,6 +20,8 @@ pub enum Stream {
     Spare = 3,
     /// Choices of real samples.
     Draw = 4,
+    /// Resamples for intervals.
+    Bootstrap = 5,
 }
 
 impl RandomState {

@@ -70,6 +70,14 @@ impl SampleSet {
         }
     }
 
+    /// Changes whenever a sample does. It reads every file.
+    pub fn digest(&self) -> Result<String> {
+        Ok(crate::digest::short(match &self.storage {
+            Storage::Files(files) => files.digest()?,
+            Storage::Array(array) => array.digest(),
+        }))
+    }
+
     /// The class of each sample: an npz's `labels`, or those in a StyleGAN `dataset.json`.
     pub fn labels(&self) -> Result<Option<Vec<i64>>> {
         match &self.storage {

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use ndarray::{Array2, Ix2};
+use ndarray::Array2;
 
 use super::{Real, morph::REAL_SAMPLES, real::RealReader};
 use crate::{
     Result,
     data::{Npz, NpzWriter, Overwrite, RandomState, write_atomically},
-    error::{FileContext, ensure},
+    error::ensure,
     gan::{Pair, PixelRange, Reading, SampleFormat, agree},
     graph::{Builder, Engine, Var},
 };
@@ -42,9 +42,8 @@ impl Reference {
     pub fn read(mut npz: Npz) -> Result<Option<Self>> {
         let Some(meta) = npz.meta(FORMAT, VERSION)? else { return Ok(None) };
         let path = npz.path().to_owned();
-        let mut matrix =
-            |name| npz.array(name)?.read()?.mapv(|value| value as f32).into_dimensionality::<Ix2>().reading(&path);
-        let reading = Reading { score: matrix("score")?, features: matrix("features")? };
+        let reading =
+            Reading { score: npz.array("score")?.read_matrix()?, features: npz.array("features")?.read_matrix()? };
         let (score, features) = (&reading.score, &reading.features);
         let whole = score.nrows() == features.nrows()
             && !score.is_empty()
@@ -92,5 +91,5 @@ fn signature(pair: &Pair) -> Result<Vec<f32>> {
     let builder = Builder::new();
     let reading = pair.discriminator.apply(builder.constant(sample))?;
     let joined = Var::concat(&Vec::from(reading), 1);
-    Ok(builder.finish([("signature", joined)]).evaluate(&[])?[0].floats()?.iter().copied().collect_vec())
+    Ok(joined.evaluate()?.floats()?.iter().copied().collect_vec())
 }

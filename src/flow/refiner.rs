@@ -65,8 +65,8 @@ pub struct Block {
 
 pub struct Refiner<'a> {
     flow: Box<dyn Flow + 'a>,
-    generator: &'a Generator,
-    engine: &'a Engine,
+    pub generator: &'a Generator,
+    pub engine: &'a Engine,
     progress: Progress,
     /// The rows that run at once.
     pub tile: usize,
@@ -130,7 +130,8 @@ impl<'a> Refiner<'a> {
         mut collect: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
         let ticks = starts.count().div_ceil(self.flow.rows()) * self.plan().step_sizes.len().max(1);
-        let bar = self.progress.bar("refining", ticks as u64);
+        let bar =
+            self.progress.bar(if self.plan().step_sizes.is_empty() { "generating" } else { "refining" }, ticks as u64);
         let chunks = starts.seeds.iter().chunks(self.flow.rows());
         let blocks = chunks.into_iter().map(Vec::from_iter).enumerate();
         for wave in &blocks.chunks(BLOCKS_PER_WAVE * self.engine.threads()) {

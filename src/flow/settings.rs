@@ -3,7 +3,8 @@
 use super::Divergence;
 use crate::onnx::Model;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Method {
     /// A kernel flow on the discriminator's features; without real samples, a cautious lift of low scores
     #[default]

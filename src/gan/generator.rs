@@ -69,7 +69,7 @@ impl Generator {
         let count = (FORMAT_EVIDENCE / sample_shape.iter().product::<usize>()).clamp(2, 32);
         let builder = Builder::new();
         let samples = network.apply(&[builder.constant(hints.prior.sample(Stream::Witness, count, size))])?;
-        let examples = matrix(&builder.finish([("samples", samples[0])]).evaluate(&[])?[0])?;
+        let examples = matrix(&samples[0].evaluate()?)?;
         let format = SampleFormat::detect(&sample_shape, examples.view(), hints.range)?;
         Ok(Self { network, hints: *hints, latent_shape, sample_shape, format, examples })
     }

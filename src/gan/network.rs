@@ -14,7 +14,7 @@ use ndarray::{ArrayD, Axis};
 
 use super::{inputs::label_value, rebatch};
 use crate::{
-    Result,
+    Error, Result,
     error::{ensure, invalid, unsupported},
     graph::{Builder, Graph, Var},
     onnx::{Model, Tensor},
@@ -63,7 +63,7 @@ impl Network {
         let trials = declared.as_ref().map_or(TRIAL_BATCHES, std::slice::from_ref);
         let first_run =
             trials.iter().map(|&unit| Ok((unit, network.run_untouched(0, unit)?))).find_or_first(Result::is_ok);
-        let (unit, first) = first_run.expect("there is a size to try").map_err(|error| match class {
+        let (unit, first) = first_run.expect("there is a size to try").map_err(|error: Error| match class {
             Some(class) if network.is_conditional() => error.about(format!("with --class {class}")),
             _ => error,
         })?;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Builder, Graph, Id, Op};
-use crate::{Result, onnx::Tensor};
+use super::{Graph, Id, Op, Var};
+use crate::{Result, onnx::Tensor, runtime};
 
 impl Graph {
     /// A copy in which whatever does not depend on the inputs is a literal tensor.
@@ -15,14 +15,23 @@ impl Graph {
         if frontier.is_empty() {
             return Ok(self.clone());
         }
-        let builder = Builder::new();
-        // Nothing constant reads an input, and a stand-in saves having to feed one.
-        let copy = builder.rebuild(self, |_, id| {
-            let node = self.node(id);
-            Ok(matches!(node.op, Op::Input(_)).then(|| builder.full(&node.shape, 0.0).cast(node.dtype)))
-        })?;
-        let values = builder.finish(frontier.iter().map(|&id| (id.to_string(), copy.copy_of(id)))).evaluate(&[])?;
+        let values = self.constant_values(&frontier)?;
         let mut folded: HashMap<Id, Tensor> = frontier.into_iter().zip(values).collect();
         self.rewrite(|rebuild, id| Ok(folded.remove(&id).map(|value| rebuild.builder.constant(value))))
+    }
+
+    fn constant_values(&self, ids: &BTreeSet<Id>) -> Result<Vec<Tensor>> {
+        let names = ids.iter().map(|id| id.to_string());
+        let model =
+            Graph { nodes: self.nodes.clone(), outputs: names.clone().zip(ids.iter().copied()).collect() }.to_model();
+        runtime::evaluate(&model.computing(names), &[])
+    }
+}
+
+impl Var<'_> {
+    /// The value, which must not depend on an input.
+    pub fn evaluate(self) -> Result<Tensor> {
+        let model = self.builder().finish([("value", self)]).to_model();
+        Ok(runtime::evaluate(&model.computing(["value"]), &[])?.remove(0))
     }
 }

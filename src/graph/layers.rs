@@ -1,4 +1,4 @@
-//! Products and convolutions on [`Var`].
+//! The layers of a network, on [`Var`].
 
 use super::{Op, Var, Window, WindowAxis};
 
@@ -18,6 +18,31 @@ impl<'g> Var<'g> {
     #[track_caller]
     pub fn conv_transpose(self, weight: Self, window: Window) -> Self {
         self.builder().add(Op::ConvTranspose(window), &[self, weight])
+    }
+
+    /// Inference with stored statistics, each a vector over the channels: one product and one sum, in the form that
+    /// folds into the layer before.
+    pub fn batch_norm(self, gain: Self, bias: Self, mean: Self, variance: Self) -> Self {
+        let scale = gain / variance.sqrt();
+        self * scale.along(1, self.rank()) + (bias - mean * scale).along(1, self.rank())
+    }
+
+    /// Zero mean and unit variance over some axes.
+    pub fn standardise(self, axes: &[usize], epsilon: f32) -> Self {
+        (self - self.mean(axes)).unit_power(axes, epsilon)
+    }
+
+    pub fn unit_power(self, axes: &[usize], epsilon: f32) -> Self {
+        self * (self.square().mean(axes) + epsilon).sqrt().map("Reciprocal")
+    }
+
+    pub fn softmax(self, axes: &[usize]) -> Self {
+        let weights = (self - self.max_along(axes).detach()).exp();
+        weights / weights.sum(axes)
+    }
+
+    pub fn gelu(self) -> Self {
+        self * ((self / std::f32::consts::SQRT_2).map("Erf") + 1.0) * 0.5
     }
 
     /// The sizes after the batch and channel axes.

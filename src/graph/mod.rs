@@ -102,11 +102,6 @@ impl Graph {
         };
         self.nodes().filter(|(_, node)| !node.constant).map(|(_, node)| cost(node)).sum()
     }
-
-    /// The number of elements in the graph's constants.
-    pub fn weight_count(&self) -> usize {
-        self.nodes().filter(|(_, node)| matches!(node.op, Op::Constant(_))).map(|(_, node)| node.len()).sum()
-    }
 }
 
 impl Node {

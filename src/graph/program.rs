@@ -7,7 +7,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 use super::Graph;
 use crate::{
     Error, Result,
-    onnx::Tensor,
+    onnx::{Model, Tensor},
     runtime::{Device, DeviceChoice, Precision, Session, SessionOptions},
 };
 
@@ -37,6 +37,11 @@ impl Engine {
         Ok(Self { device, pool: Arc::new(pool) })
     }
 
+    /// The same threads without the device.
+    pub fn on_cpu(&self) -> Self {
+        Self { device: Device::Cpu, pool: Arc::clone(&self.pool) }
+    }
+
     pub fn threads(&self) -> usize {
         self.pool.current_num_threads()
     }
@@ -63,9 +68,14 @@ impl Engine {
 
     /// Prepares a graph that will have about `runs` independent runs available at a time.
     pub fn compile(&self, graph: &Graph, runs: usize, precision: Precision) -> Result<Program> {
-        let Schedule { lanes, threads } = self.schedule(runs, graph.weight_count());
+        self.load(&graph.to_model(), runs, precision)
+    }
+
+    /// The same for a model as it is, whose shapes may be open.
+    pub fn load(&self, model: &Model, runs: usize, precision: Precision) -> Result<Program> {
+        let Schedule { lanes, threads } = self.schedule(runs, model.weight_count());
         let options = SessionOptions { device: self.device, threads, precision, optimise: true };
-        let model = graph.to_model().to_bytes()?;
+        let model = model.to_bytes()?;
         let sessions = self.map(&vec![(); lanes], |()| Session::new(&model, options).map(Mutex::new))?;
         Ok(Program { sessions })
     }

@@ -77,11 +77,4 @@ impl Graph {
         let copy = builder.rebuild(self, |rebuild, id| replace(rebuild, id))?;
         Ok(builder.finish(copy.outputs()))
     }
-
-    /// The graph that computes some of this one's nodes.
-    pub fn computing(&self, outputs: impl IntoIterator<Item = (impl Into<String>, Id)>) -> Result<Graph> {
-        let builder = Builder::new();
-        let copy = builder.rebuild(self, |_, _| Ok(None))?;
-        Ok(builder.finish(outputs.into_iter().map(|(name, id)| (name, copy.copy_of(id)))))
-    }
 }

@@ -15,6 +15,7 @@
 //! ```
 
 pub mod demo;
+mod evaluation;
 mod folder;
 
 use std::{path::Path, time::Instant};
@@ -30,6 +31,7 @@ use crate::{
     graph::Engine,
     report::{Comparison, Report, Scores, Seconds},
 };
+pub use evaluation::{Evaluation, FeatureOptions, MAX_SAMPLES, Subject};
 use folder::{Folder, Ledger};
 
 /// The report scores and shows only the first seeds, so that its cost does not grow with the job.

@@ -28,6 +28,7 @@ use itertools::Itertools;
 
 pub use node::Attribute;
 pub use proto::NodeProto;
+pub(crate) use save::hash_weights;
 pub(crate) use tensor::each_type;
 pub use tensor::{DType, Tensor};
 
@@ -65,6 +66,10 @@ impl Model {
     /// The version of the standard operator set.
     pub fn opset(&self) -> i64 {
         self.opsets.get("").copied().unwrap_or_default()
+    }
+
+    pub fn weight_count(&self) -> usize {
+        self.weights.values().map(Tensor::len).sum()
     }
 
     /// The part of the model that computes the named values, which become its outputs.

@@ -1,5 +1,8 @@
 //! [`Model`] to bytes.
 
+use std::collections::BTreeMap;
+
+use blake3::Hasher;
 use prost::{Message, bytes::Bytes};
 
 use super::{
@@ -12,7 +15,7 @@ use super::{
         type_proto,
     },
 };
-use crate::{Result, error::unsupported};
+use crate::{Result, digest, error::unsupported};
 
 /// New enough for every opset we write, and old enough for every runtime we load.
 const IR_VERSION: i64 = 10;
@@ -29,14 +32,11 @@ impl Model {
 
     /// A digest of the computation and the weights, wherever and however they were stored.
     pub fn fingerprint(&self) -> String {
-        let mut hasher = blake3::Hasher::new();
+        let mut hasher = Hasher::new();
         for node in &self.nodes {
             hasher.update(&node.encode_length_delimited_to_vec());
         }
-        for (name, weight) in &self.weights {
-            hasher.update(format!("{name} {} {:?}", weight.dtype(), weight.shape()).as_bytes()).update(weight.bytes());
-        }
-        hasher.finalize().to_hex()[..32].into()
+        digest::short(hash_weights(&mut hasher, &self.weights).finalize())
     }
 
     pub fn to_proto(&self) -> ModelProto {
@@ -66,6 +66,12 @@ impl Model {
             ..Default::default()
         }
     }
+}
+
+pub(crate) fn hash_weights<'a>(hasher: &'a mut Hasher, weights: &BTreeMap<String, Tensor>) -> &'a mut Hasher {
+    weights.iter().fold(hasher, |hasher, (name, weight)| {
+        hasher.update(format!("{name} {} {:?}", weight.dtype(), weight.shape()).as_bytes()).update(weight.bytes())
+    })
 }
 
 /// Lends a tensor's memory to protobuf, which saves a copy of the weights.

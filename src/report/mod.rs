@@ -1,12 +1,14 @@
-//! What a run did, as JSON for programs and as one HTML page for people.
+//! What a run did or found, in forms for programs and for people.
 
 mod html;
+mod scores;
 
 use serde::Serialize;
 
 pub use html::Comparison;
+pub use scores::ScoreReport;
 
-use crate::{flow::Plan, gan::Prior, runtime::Device};
+use crate::{data::Stamped, flow::Plan, gan::Prior, runtime::Device};
 
 const FORMAT: &str = "refine-report";
 const VERSION: u32 = 1;
@@ -52,16 +54,7 @@ pub struct Seconds {
 
 impl Report {
     pub fn write_json(&self, mut to: impl std::io::Write) -> std::io::Result<()> {
-        #[derive(Serialize)]
-        struct Stamped<'a> {
-            format: &'static str,
-            version: u32,
-            refine: &'static str,
-            #[serde(flatten)]
-            report: &'a Report,
-        }
-        let stamped = Stamped { format: FORMAT, version: VERSION, refine: env!("CARGO_PKG_VERSION"), report: self };
-        serde_json::to_writer_pretty(&mut to, &stamped)?;
+        serde_json::to_writer_pretty(&mut to, &Stamped::new(FORMAT, VERSION, self))?;
         writeln!(to)
     }
 }

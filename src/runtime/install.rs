@@ -8,10 +8,9 @@ use std::{
     process::{Command, Stdio},
 };
 
-use sha2::{Digest, Sha256};
 use zip::ZipArchive;
 
-use crate::{Error, Result, error::FileContext};
+use crate::{Error, Result, digest::sha256, error::FileContext};
 
 /// The release of ONNX Runtime that gets installed.
 pub const PINNED_VERSION: &str = "1.30.0";
@@ -147,7 +146,7 @@ fn download(build: Build, into: &Path) -> Result<Vec<u8>> {
 
     let name = format!("{}-{PINNED_VERSION}-cp312-cp312-{platform}.whl", build.package().replace('-', "_"));
     let wheel = fs::read(into.join(&name)).map_err(|cause| failed(format!("pip did not deliver {name} ({cause})")))?;
-    let actual: String = Sha256::digest(&wheel).iter().map(|byte| format!("{byte:02x}")).collect();
+    let actual = sha256(&wheel);
     if actual != *checksum {
         return Err(failed(format!("the package index sent a wheel with the checksum {actual}, not {checksum}")));
     }

@@ -1,6 +1,6 @@
 //! Activation functions.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+use std::f32::consts::FRAC_2_PI;
 
 use super::{Family, Site};
 use crate::graph::Var;
@@ -35,18 +35,15 @@ fn selu<'g>(site: &Site<'_, 'g>) -> Option<Var<'g>> {
 
 fn gelu<'g>(site: &Site<'_, 'g>) -> Option<Var<'g>> {
     let x = site.x()?;
-    let gate = match site.text("approximate", "none").as_str() {
-        "tanh" => ((x + x * x * x * 0.044_715) * FRAC_2_PI.sqrt()).map("Tanh"),
-        _ => (x * FRAC_1_SQRT_2).map("Erf"),
-    };
-    Some(x * (gate + 1.0) * 0.5)
+    Some(match site.text("approximate", "none").as_str() {
+        "tanh" => x * (((x + x * x * x * 0.044_715) * FRAC_2_PI.sqrt()).map("Tanh") + 1.0) * 0.5,
+        _ => x.gelu(),
+    })
 }
 
 fn softmax<'g>(site: &Site<'_, 'g>) -> Option<Var<'g>> {
     let x = site.x()?;
     // Before opset 13, everything from the axis on is one distribution.
     let axes = if site.opset < 13 { (site.axis("axis", 1)?..x.rank()).collect() } else { vec![site.axis("axis", -1)?] };
-    let shifted = x - x.max_along(&axes).detach();
-    let total = shifted.exp().sum(&axes);
-    Some(if site.name == "Softmax" { shifted.exp() / total } else { shifted - total.ln() })
+    Some(if site.name == "Softmax" { x.softmax(&axes) } else { x - x.log_sum_exp(&axes) })
 }

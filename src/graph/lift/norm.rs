@@ -23,7 +23,7 @@ pub(super) const FAMILY: Family = &[
     (&["RMSNormalization"], |site| {
         site.ignore(&["stash_type"]);
         let x = site.x()?;
-        Some(unit_power(site, x, site.axis("axis", -1)?..x.rank()) * site.input(1)?)
+        Some(x.unit_power(&(site.axis("axis", -1)?..x.rank()).collect_vec(), epsilon(site)) * site.input(1)?)
     }),
     (&["LpNormalization"], |site| {
         let (x, axes) = (site.x()?, [site.axis("axis", -1)?]);
@@ -36,13 +36,10 @@ fn epsilon(site: &Site) -> f32 {
     site.get("epsilon").unwrap_or(1e-5)
 }
 
-/// One product and one sum, in the form that folds into the layer before.
 fn batch_norm<'g>(site: &Site<'_, 'g>) -> Option<Var<'g>> {
     site.ignore(&["momentum"]);
     let x = site.x().filter(|x| !site.flag("training_mode") && x.rank() >= 2)?;
-    let scale = site.input(1)? / (site.input(4)? + epsilon(site)).sqrt();
-    let shift = site.input(2)? - site.input(3)? * scale;
-    Some(x * scale.along(1, x.rank()) + shift.along(1, x.rank()))
+    Some(x.batch_norm(site.input(1)?, site.input(2)?, site.input(3)?, site.input(4)? + epsilon(site)))
 }
 
 fn group_norm<'g>(site: &Site<'_, 'g>) -> Option<Var<'g>> {
@@ -55,11 +52,7 @@ fn group_norm<'g>(site: &Site<'_, 'g>) -> Option<Var<'g>> {
 }
 
 fn standardise<'g>(site: &Site, x: Var<'g>, axes: Range<usize>) -> Var<'g> {
-    unit_power(site, x - x.mean(&axes.clone().collect_vec()), axes)
-}
-
-fn unit_power<'g>(site: &Site, x: Var<'g>, axes: Range<usize>) -> Var<'g> {
-    x * (x.square().mean(&axes.collect_vec()) + epsilon(site)).sqrt().map("Reciprocal")
+    x.standardise(&axes.collect_vec(), epsilon(site))
 }
 
 fn per_channel<'g>(site: &Site<'_, 'g>, x: Var<'g>) -> Option<Var<'g>> {

@@ -1,0 +1,40 @@
+//! The name and version that each of our stored formats begins with.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    Result,
+    error::{FileContext, unsupported},
+};
+
+/// A JSON object with `format` and `version` before its own fields.
+#[derive(Deserialize, Serialize)]
+pub struct Stamped<T> {
+    format: String,
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+impl<T> Stamped<T> {
+    pub fn new(format: &str, version: u32, content: T) -> Self {
+        Self { format: format.into(), version, content }
+    }
+}
+
+impl<T: DeserializeOwned> Stamped<T> {
+    /// The content, if the text is of that format. A newer version than `version` is an error. `path` is for messages.
+    pub fn parse(text: &str, format: &str, version: u32, path: &Path) -> Result<Option<T>> {
+        let stamped = serde_json::from_str::<Stamped<serde_json::Value>>(text).ok();
+        let Some(stamped) = stamped.filter(|stamped| stamped.format == format) else { return Ok(None) };
+        if stamped.version > version {
+            let (path, found) = (path.display(), stamped.version);
+            return Err(unsupported!(
+                "{path} is version {found} of {format}, and this release reads up to {version}. Upgrade refine"
+            ));
+        }
+        serde_json::from_value(stamped.content).map(Some).reading(path)
+    }
+}

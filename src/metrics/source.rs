@@ -1,0 +1,93 @@
+//! One side of a comparison: images to embed, or statistics that were saved.
+
+use std::path::{Path, PathBuf};
+
+use super::{Contents, Embedder, Recipe, Statistics};
+use crate::{
+    Progress, Result,
+    data::{Npz, Overwrite, SampleSet},
+    digest,
+    error::ensure,
+    runtime::cache_dir,
+};
+
+/// Part of the cache's key. Raise it when a change to decoding, resizing or a network changes the features.
+const FEATURES_REVISION: u32 = 1;
+
+pub enum Source {
+    Images { set: SampleSet, digest: String },
+    Saved { statistics: Box<Statistics>, path: PathBuf },
+}
+
+impl Source {
+    /// Opens a folder, zip, npy or npz of images, or an npz of statistics.
+    pub fn open(path: &Path) -> Result<Self> {
+        if path.is_file()
+            && SampleSet::extension(path) == "npz"
+            && let Some(statistics) = Statistics::read(&mut Npz::open(path)?)?
+        {
+            return Ok(Self::Saved { statistics: statistics.into(), path: path.into() });
+        }
+        let set = SampleSet::open(path)?;
+        ensure!(
+            set.count() >= 2,
+            "{} holds a single image; a covariance needs at least 2, and a useful FID thousands",
+            path.display()
+        );
+        set.picture(0, None)?;
+        Ok(Self::Images { digest: set.digest()?, set })
+    }
+
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Images { set, .. } => set.path(),
+            Self::Saved { path, .. } => path,
+        }
+    }
+
+    pub fn saved(&self) -> Option<&Statistics> {
+        if let Self::Saved { statistics, .. } = self { Some(statistics) } else { None }
+    }
+
+    /// Another tool's statistics do not say.
+    pub fn count(&self) -> Option<usize> {
+        match self {
+            Self::Images { set, .. } => Some(set.count()),
+            Self::Saved { statistics, .. } => statistics.provenance.as_ref().map(|provenance| provenance.count),
+        }
+    }
+
+    /// The same for a folder, its zip and the statistics saved from either, whatever the files are called.
+    pub fn digest(&self) -> String {
+        match self {
+            Self::Images { digest, .. } => digest.clone(),
+            Self::Saved { statistics, .. } => statistics.digest(),
+        }
+    }
+
+    /// The statistics, from `embedder` if the source is images.
+    pub fn into_statistics(self, embedder: Option<&Embedder>, progress: Progress) -> Result<Statistics> {
+        match self {
+            Self::Images { set, digest } => Embedder::required(embedder)?.embed_set(&set, digest, progress),
+            Self::Saved { statistics, .. } => Ok(*statistics),
+        }
+    }
+
+    /// As [`Source::into_statistics`], through the user's cache.
+    pub fn into_cached_statistics(self, embedder: Option<&Embedder>, progress: Progress) -> Result<Statistics> {
+        let Self::Images { digest, .. } = &self else { return self.into_statistics(embedder, progress) };
+        let Recipe { weights, resize, .. } = Embedder::required(embedder)?.recipe();
+        let key = digest::short(blake3::hash(format!("{FEATURES_REVISION} {weights} {resize} {digest}").as_bytes()));
+        let path = cache_dir()?.join("features").join(format!("{key}.npz"));
+        // An entry that is missing, damaged or from a later release is simply made again.
+        if let Ok(Some(statistics)) = Npz::open(&path).and_then(|mut npz| Statistics::read(&mut npz)) {
+            tracing::info!("features of {} come from the cache", self.path().display());
+            return Ok(statistics);
+        }
+        let statistics = self.into_statistics(embedder, progress)?;
+        if let Err(error) = statistics.save(&path, Overwrite::Replace, Contents::Features) {
+            tracing::warn!("the real set's features are not cached: {error}");
+        }
+        Ok(statistics)
+    }
+}
