@@ -8,7 +8,7 @@ use tracing_subscriber::{
     registry::LookupSpan,
 };
 
-/// `REFINE_LOG=debug` adds timings, and `trace` the runtime's own warnings.
+/// `REFINE_LOG=trace` adds the runtime's own warnings.
 pub(super) fn start(quiet: bool) {
     let chosen = std::env::var("REFINE_LOG").ok().and_then(|level| level.parse().ok());
     let level = chosen.unwrap_or(if quiet { Level::WARN } else { Level::INFO });

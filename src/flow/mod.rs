@@ -5,8 +5,8 @@
 //!
 //! let engine = Engine::open(DeviceChoice::Cpu, None)?;
 //! let pair = Pair::load("models/demo/g.onnx".as_ref(), "models/demo/d.onnx".as_ref(), &Hints::default())?;
-//! let starts = Starts::from_seeds("0-3".parse()?);
-//! let refiner = Refiner::new(&pair, None, &Settings::default(), &engine, starts.count(), Progress::Hidden)?;
+//! let (starts, settings) = (Starts::from_seeds("0-3".parse()?), Settings::default());
+//! let refiner = Refiner::new(&pair, None, &settings, &engine, starts.count(), Progress::Hidden)?;
 //! let refined = refiner.refine(&starts)?;
 //! assert_eq!(refined.dim(), (4, 128));
 //! # Ok::<(), gan_refine::Error>(())

@@ -5,9 +5,12 @@
 mod bad_input;
 mod command;
 mod convolution;
+mod eval;
 mod exports;
 mod loading;
 mod methods;
+mod metrics;
+mod networks;
 mod operators;
 mod pairs;
 mod real_data;

@@ -92,8 +92,8 @@ impl Case {
     pub fn check(&self) {
         let graph = self.check_values();
         assert!(graph.nodes().all(|(_, node)| !matches!(node.op, Op::Opaque(..))), "{} stayed opaque", self.title());
-        let first = self.check_derivative(&graph, &|inputs| self.expected(inputs), "gradient");
-        self.check_derivative(&first, &|inputs| floats(&first.evaluate(inputs).unwrap()[0]), "second derivative");
+        let first = self.check_derivative(&graph, |inputs| self.expected(inputs), "gradient");
+        self.check_derivative(&first, |inputs| floats(&first.evaluate(inputs).unwrap()[0]), "second derivative");
 
         let rewritten =
             rewrite::for_device(&differentiate(&rewrite::before_differentiation(&graph).unwrap()).0, Device::Cpu);
@@ -106,7 +106,7 @@ impl Case {
     fn check_derivative(
         &self,
         graph: &Graph,
-        function: &dyn Fn(&[(&str, Tensor)]) -> ArrayD<f32>,
+        function: impl Fn(&[(&str, Tensor)]) -> ArrayD<f32>,
         what: &str,
     ) -> Graph {
         let (derivative, cotangent) = differentiate(graph);

@@ -1,0 +1,78 @@
+"""What the benchmarks share: where things are, and how a command is timed."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+REFINE = Path(os.environ.get("REFINE", ROOT / "target/release/refine"))
+DATA = Path(os.environ.get("REFINE_TEST_DATA", ROOT.parent / "shared"))
+
+Word = str | int | float | Path
+
+
+@dataclass
+class Pair:
+    name: str
+    train: Path
+    test: Path
+    black: int = -1
+
+    @property
+    def options(self) -> list[Word]:
+        return ["--gen", DATA / "pairs" / self.name / "g.onnx", "--disc", DATA / "pairs" / self.name / "d.onnx"]
+
+
+CIFAR = Pair("cifar10-sngan", DATA / "data/cifar10-train.zip", DATA / "data/cifar10-test.zip")
+PAIRS = [
+    CIFAR,
+    Pair("fashion-dcgan", DATA / "data/fashion-train.npz", DATA / "data/fashion-test.npz"),
+    Pair("mnist-mlp", DATA / "data/mnist-train.npz", DATA / "data/mnist-test.npz", black=0),
+]
+
+
+@dataclass
+class Run:
+    seconds: float
+    peak_megabytes: float
+    status: int
+    stdout: str
+
+    def json(self) -> Any:
+        return json.loads(self.stdout)
+
+
+def run(*command: Word, statuses: tuple[int, ...] = (0,), **environment: Word) -> Run:
+    """Runs a command to its end, which must be one of `statuses`."""
+    words = [str(word) for word in command]
+    variables = os.environ | {name: str(value) for name, value in environment.items()}
+    start = time.perf_counter()
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=variables) as process:
+        stdout = process.stdout.read() if process.stdout else ""
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode not in statuses:
+        sys.exit(f"{' '.join(words)} ended with {process.returncode}")
+    return Run(time.perf_counter() - start, usage.ru_maxrss / 1024, process.returncode, stdout)
+
+
+def refine(*arguments: Word, statuses: tuple[int, ...] = (0,), **environment: Word) -> Run:
+    return run(REFINE, *arguments, "--quiet", statuses=statuses, **environment)
+
+
+def row(*cells: object) -> None:
+    """Prints one line of a Markdown table."""
+    print(
+        "| " + " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
+
+
+def header(*names: str) -> None:
+    print()
+    row(*names)
+    print("|---" * len(names) + "|")
