@@ -1,10 +1,11 @@
 """`--method paper` beside the PyTorch peer (channels-last fp32), taking turns. Times are medians, in seconds.
 
-Ours is the whole process. The peer reports the time after it has loaded Python, the models and the real set, and the
-ratio uses that figure, so start-up counts against us only.
+The work is what the peer itself times: from the first real sample's score to the last image on disk. Ours also counts
+deriving and compiling the gradient. The process is the whole command, with start-up.
 """
 
 import argparse
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -18,21 +19,33 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[64, 512])
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    header("Pair", "Seeds", "refine", "Peer's loop", "Ratio", "Peer's process", "refine MB", "Peer MB")
+    header("Pair", "Seeds", "Work", "Peer", "Ratio", "Process", "Peer", "Ratio", "Peak MB", "Peer")
     for pair in PAIRS:
         for count in args.seeds:
-            ours, theirs = [], []
+            ours, theirs, work = [], [], []
             for _ in range(args.rounds):
                 with tempfile.TemporaryDirectory() as folder:
                     both: list[Word] = [*pair.options, "--real", pair.train, "--method", "paper", "--step-size", 0.1]
                     ours.append(
                         refine(*both, "--seeds", f"0-{count - 1}", "--device", "cpu", "--out", Path(folder, "a"))
                     )
+                    work.append(sum(json.loads(Path(folder, "a/report.json").read_text())["seconds"].values()))
                     peer: list[Word] = [sys.executable, DATA / "peer/morph.py", *both, "--range", pair.black, 1]
                     theirs.append(run(*peer, "--count", count, "--out", Path(folder, "b")))
-            seconds, loop = median(r.seconds for r in ours), median(r.json()["seconds"] for r in theirs)
+            loop = median(r.json()["seconds"] for r in theirs)
+            process, peer_process = (median(r.seconds for r in runs) for runs in (ours, theirs))
             memory = [round(runs[0].peak_megabytes) for runs in (ours, theirs)]
-            row(pair.name, count, seconds, loop, loop / seconds, median(r.seconds for r in theirs), *memory)
+            row(
+                pair.name,
+                count,
+                median(work),
+                loop,
+                loop / median(work),
+                process,
+                peer_process,
+                peer_process / process,
+                *memory,
+            )
 
 
 if __name__ == "__main__":

@@ -13,13 +13,14 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind, parser::ValueSource};
+use itertools::Itertools;
 
 use crate::{Error, Progress, Result};
 
 /// Makes the samples of a pretrained GAN better by moving their latents
 #[derive(Parser)]
-#[command(name = "refine", version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
+#[command(name = "refine", version, arg_required_else_help = true)]
 #[command(subcommand_negates_reqs = true, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
@@ -65,7 +66,7 @@ enum Outcome {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = parse();
     log::start(cli.quiet);
     let progress = if cli.quiet { Progress::Hidden } else { Progress::Shown };
     let outcome = match cli.command {
@@ -84,6 +85,19 @@ pub fn main() -> ExitCode {
         Err(Error::Invalid(_) | Error::Unsupported(_)) => 2,
         Err(Error::Environment(_)) => 3,
     })
+}
+
+/// clap's own rule against options before a command would forbid `--quiet` there too.
+fn parse() -> Cli {
+    let mut command = Cli::command();
+    let matches = command.get_matches_mut();
+    let typed =
+        matches.ids().filter(|id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine)).collect_vec();
+    let misplaced = command.get_arguments().find(|arg| !arg.is_global_set() && typed.contains(&arg.get_id())).cloned();
+    if let Some((name, arg)) = matches.subcommand_name().zip(misplaced) {
+        command.error(ErrorKind::ArgumentConflict, format!("put {arg} after `{name}`")).exit();
+    }
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
 /// Prints a line of results. A reader that has gone, as `head` does, is no failure.

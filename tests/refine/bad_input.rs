@@ -90,6 +90,7 @@ fn options() {
     check(
         &desk,
         &[
+            ("--seeds 0-3 demo", "after `demo`"),
             ("PAIR --seeds 9-3", "write 3-9"),
             ("PAIR --seeds bad.txt", "no file bad.txt"),
             ("PAIR --range 1,0", "the lower first"),

@@ -112,7 +112,7 @@ fn file_names_stay_text_in_the_report() {
 #[test]
 fn the_demo_needs_no_files() {
     let desk = Desk::new();
-    assert!(desk.succeeds("demo --out out --seeds 0-7 --steps 1").contains("8 samples"));
+    assert!(desk.succeeds("--quiet demo --out out --seeds 0-7 --steps 1").contains("8 samples"));
     let report = desk.json("out/report.json");
     assert_eq!((&report["method"], &report["real_samples"]), (&"morph".into(), &2048.into()));
     assert_eq!(Picture::decode(&desk.read("out/seed0007.png")).unwrap().shape().to_string(), "32x32 RGB");
