@@ -126,6 +126,8 @@ fn parse_item(word: &str) -> Result<RangeInclusive<u32>> {
     let lower = word.to_lowercase();
     let name = lower.rsplit(['/', '\\']).next().unwrap_or_default();
     let digits = name.strip_prefix("seed").map_or(lower.as_str(), |rest| rest.trim_end_matches(".png"));
+    // pandas writes whole numbers so in a column with gaps.
+    let digits = digits.strip_suffix(".0").unwrap_or(digits);
     let (first, last) = digits.split_once('-').unwrap_or((digits, digits));
     let (Ok(first), Ok(last)) = (first.parse::<u32>(), last.parse::<u32>()) else {
         let shown: String = word.chars().take(40).collect();
@@ -148,7 +150,7 @@ mod tests {
             "Bad seeds of run B\nSeed\n1\n2\n3\n85\n2",
             "rank,seed,score\n9,1,0.5\n8,2,0.25\n7,3,1\n6,85,2",
             "\"seed\";\"note\"\r\"1-3\";x\r85;y",
-            "[1, 2, 3, 85]",
+            "[1, 2, 3.0, 85]",
             "seed0001.png\nout/seed0002.png\nSEED0003.PNG\nseed85",
         ] {
             assert_eq!(parse_file(text).unwrap().to_string(), "1-3,85", "{text:?}");

@@ -1,32 +1,20 @@
 //! The default without real samples: raise low scores to a level that the generator often reaches anyway.
 
 use itertools::Itertools;
-use ndarray::{Array2, Axis};
+use ndarray::Axis;
 
 use super::{
     Plan,
     morph::PILOT,
-    refiner::Flow,
-    step::{Context, Rule, Step, Stride, row_rms},
+    step::{Context, Flow, Rule, Step, row_rms},
 };
-use crate::{
-    Result,
-    data::{RandomState, Stream},
-    error::invalid,
-    gan::Readout,
-    graph::Var,
-};
+use crate::{Result, data::Stream, error::invalid, gan::Readout, graph::Var};
 
 const STEPS: usize = 4;
 /// The longest step, as an RMS in units of the prior's deviation.
 const STEP_SIZE: f32 = 0.1;
 /// The share of generated samples that score below the target.
 const TARGET_QUANTILE: f32 = 0.9;
-
-pub(super) struct Lift<'a> {
-    step: Step<'a>,
-    plan: Plan,
-}
 
 struct GaussNewton {
     target: f32,
@@ -46,47 +34,26 @@ impl Rule for GaussNewton {
     }
 }
 
-impl<'a> Lift<'a> {
-    pub fn new(context: &Context<'a>) -> Result<Self> {
-        let Context { pair, settings, .. } = *context;
-        let prior = pair.generator.hints.prior;
-        let pilot = prior.sample(Stream::Pilot, PILOT, pair.generator.latent_size());
-        let bar = context.progress.bar("calibrating", PILOT as u64);
-        let latent = |index: usize| Ok(pilot.row(index).to_vec()).inspect(|_| bar.inc(1));
-        let scores = pair.compile(context.engine, context.tile, PILOT)?.read(PILOT, latent)?.score.mean_axis(Axis(1));
-        let scores =
-            scores.into_iter().flatten().filter(|score| score.is_finite()).sorted_by(f32::total_cmp).collect_vec();
-        let target = scores.get((TARGET_QUANTILE * scores.len() as f32) as usize);
-        let target = *target.ok_or_else(|| invalid!("the discriminator scores every generated sample as NaN"))?;
+pub(super) fn calibrate<'a>(context: &Context<'a>) -> Result<Flow<'a>> {
+    let Context { pair, settings, .. } = *context;
+    let prior = pair.generator.hints.prior;
+    let pilot = prior.sample(Stream::Pilot, PILOT, pair.generator.latent_size());
+    let bar = context.progress.bar("calibrating", PILOT as u64);
+    let latent = |index: usize| Ok(pilot.row(index).to_vec()).inspect(|_| bar.inc(1));
+    let scores = pair.compile(context.engine, context.tile, PILOT)?.read(PILOT, latent)?.score.mean_axis(Axis(1));
+    let scores = scores.into_iter().flatten().filter(|score| score.is_finite()).sorted_by(f32::total_cmp).collect_vec();
+    let target = scores.get((TARGET_QUANTILE * scores.len() as f32) as usize);
+    let target = *target.ok_or_else(|| invalid!("the discriminator scores every generated sample as NaN"))?;
 
-        let plan = Plan {
-            method: "lift",
-            step_sizes: vec![
-                settings.step_size.unwrap_or(STEP_SIZE) * prior.deviation();
-                settings.steps.unwrap_or(STEPS)
-            ],
-            noise: settings.noise.unwrap_or(0.0),
-            pilot_samples: Some(PILOT),
-            target_score: Some(target),
-            ..Plan::default()
-        };
-        let rows = context.tile.min(context.count.div_ceil(context.engine.schedule(context.count, 0).lanes));
-        Ok(Self { step: Step::compile(context, &GaussNewton { target }, rows, context.count)?, plan })
-    }
-}
-
-impl Flow for Lift<'_> {
-    fn plan(&self) -> &Plan {
-        &self.plan
-    }
-
-    fn rows(&self) -> usize {
-        self.step.rows
-    }
-
-    fn advance(&self, _: usize, z: Array2<f32>, randoms: &mut [RandomState], tick: &dyn Fn()) -> Result<Array2<f32>> {
-        self.plan.step_sizes.iter().try_fold(z, |z, &size| {
-            self.step.run(z.view(), randoms, Stride { size, noise: self.plan.noise, feeds: &[] }).inspect(|_| tick())
-        })
-    }
+    let plan = Plan {
+        method: "lift",
+        step_sizes: vec![settings.step_size.unwrap_or(STEP_SIZE) * prior.deviation(); settings.steps.unwrap_or(STEPS)],
+        noise: settings.noise.unwrap_or(0.0),
+        pilot_samples: Some(PILOT),
+        target_score: Some(target),
+        ..Plan::default()
+    };
+    let rows = context.tile.min(context.count.div_ceil(context.engine.schedule(context.count, 0).lanes));
+    let (step, steps) = (Step::compile(context, &GaussNewton { target }, rows, context.count)?, plan.step_sizes.len());
+    Ok(Flow { step, plan, feeds: Box::new(move |_| Ok(vec![Vec::new(); steps])) })
 }

@@ -4,19 +4,19 @@
 //! generated density, and users' seeds only follow it, so that no seed's result depends on another.
 
 use itertools::Itertools;
-use ndarray::{Array2, Axis};
+use ndarray::{Array1, Axis};
 
 use super::{
     Divergence, Plan,
     kernel::log_density,
     real::RealReader,
-    refiner::Flow,
-    step::{Context, Rule, Step, Stride, row_rms},
+    step::{Context, Feeds, Flow, Rule, Step, row_rms},
     whitening::Whitening,
 };
 use crate::{
     Result,
     data::{RandomState, Stream},
+    error::ensure,
     gan::Readout,
     graph::Var,
     onnx::Tensor,
@@ -29,13 +29,8 @@ const STEPS: usize = 5;
 const DISTANCE: f32 = 0.9;
 /// No coordinate moves by more than this many times the step's RMS.
 const CLIP: f32 = 3.0;
-
-pub(super) struct Morph<'a> {
-    step: Step<'a>,
-    /// The pilot's whitened features before each step.
-    field: Vec<Tensor>,
-    plan: Plan,
-}
+/// Whitening grows with the cube of this.
+const MAX_FEATURES: usize = 8192;
 
 struct FieldRule<'a> {
     divergence: Divergence,
@@ -61,86 +56,58 @@ impl Rule for FieldRule<'_> {
     }
 }
 
-impl<'a> Morph<'a> {
-    pub fn new(context: &Context<'a>, real: &RealReader) -> Result<Self> {
-        let Context { pair, settings, engine, .. } = *context;
-        let (prior, steps) = (pair.generator.hints.prior, settings.steps.unwrap_or(STEPS));
-        let bar = context.progress.bar("calibrating", (PILOT * steps) as u64);
-        let real = real.draw(REAL_SAMPLES, 0)?.features;
-        let forward = pair.compile(engine, context.tile, PILOT)?;
-        let mut pilot = prior.sample(Stream::Pilot, PILOT, pair.generator.latent_size());
-        let mut features = forward.run(pilot.view())?.remove(1);
-        let whitening = Whitening::fit(real.view(), features.view())?;
+pub(super) fn calibrate<'a>(context: &Context<'a>, real: &RealReader) -> Result<Flow<'a>> {
+    let Context { pair, settings, engine, .. } = *context;
+    let (prior, steps) = (pair.generator.hints.prior, settings.steps.unwrap_or(STEPS));
+    let width = pair.discriminator.feature_size;
+    ensure!(
+        width <= MAX_FEATURES,
+        "the discriminator's last layer reads {width} features, over the limit of {MAX_FEATURES}; use --method paper"
+    );
+    let bar = context.progress.bar("calibrating", (PILOT * (steps - 1)) as u64);
+    let real = real.draw(REAL_SAMPLES, 0)?.features;
+    let forward = pair.compile(engine, context.tile, PILOT)?;
+    let mut pilot = prior.sample(Stream::Pilot, PILOT, pair.generator.latent_size());
+    let features = forward.run(pilot.view())?.remove(1);
+    let whitening = Whitening::fit(real.view(), features.view())?;
 
-        // The other divergences only rescale each latent's KL gradient, and a step of fixed length undoes that.
-        let divergence =
-            if settings.divergence == Divergence::Langevin { Divergence::Langevin } else { Divergence::Kl };
-        let rule = FieldRule { divergence, whitening: &whitening, real: whitening.apply(real.view()).into() };
-        let first = settings.step_size.unwrap_or(2.0 * DISTANCE / (steps + 1) as f32) * prior.deviation();
-        let plan = Plan {
-            method: "morph",
-            divergence: Some(divergence),
-            step_sizes: (0..steps).map(|step| first * (steps - step) as f32 / steps as f32).collect(),
-            noise: settings.noise.unwrap_or(0.0),
-            real_samples: Some(real.nrows()),
-            pilot_samples: Some(PILOT),
-            bandwidth: Some(whitening.bandwidth),
-            ..Plan::default()
-        };
-        let step = Step::compile(context, &rule, context.tile, PILOT.max(context.count))?;
-        let mut morph = Self { step, field: Vec::new(), plan };
+    // The other divergences only rescale each latent's KL gradient, and a step of fixed length undoes that.
+    let divergence = if settings.divergence == Divergence::Langevin { Divergence::Langevin } else { Divergence::Kl };
+    let rule = FieldRule { divergence, whitening: &whitening, real: whitening.apply(real.view()).into() };
+    let first = settings.step_size.unwrap_or(2.0 * DISTANCE / (steps + 1) as f32) * prior.deviation();
+    let plan = Plan {
+        method: "morph",
+        divergence: Some(divergence),
+        step_sizes: (0..steps).map(|step| first * (steps - step) as f32 / steps as f32).collect(),
+        noise: settings.noise.unwrap_or(0.0),
+        real_samples: Some(real.nrows()),
+        pilot_samples: Some(PILOT),
+        bandwidth: Some(whitening.bandwidth),
+        ..Plan::default()
+    };
+    let step = Step::compile(context, &rule, context.tile, PILOT.max(context.count))?;
 
-        let tiles = (0..PILOT).step_by(context.tile).collect_vec();
-        for step in 0..steps {
-            morph.field.push(whitening.apply(features.view()).into());
-            if step + 1 == steps {
-                break;
-            }
-            let moved = engine.map(&tiles, |&first| {
-                let rows = (first..first + context.tile).map(|row| row % PILOT).collect_vec();
-                let mut randoms =
-                    rows.iter().map(|row| RandomState::stream(Stream::Pilot, 1 + step * PILOT + row)).collect_vec();
-                let own = rows.iter().map(|&row| row as f32).collect();
-                bar.inc(context.tile as u64);
-                morph.take_step(step, &pilot.select(Axis(0), &rows), own, &mut randoms)
-            })?;
-            for (mut row, moved) in pilot.rows_mut().into_iter().zip(moved.iter().flat_map(|tile| tile.rows())) {
-                row.assign(&moved);
-            }
-            features = forward.run(pilot.view())?.remove(1);
+    let (mut field, tiles) =
+        (vec![Tensor::from(whitening.apply(features.view()))], (0..PILOT).step_by(context.tile).collect_vec());
+    for index in 0..steps - 1 {
+        let moved = engine.map(&tiles, |&first| {
+            let rows = (first..first + context.tile).map(|row| row % PILOT).collect_vec();
+            let mut randoms =
+                rows.iter().map(|row| RandomState::stream(Stream::Pilot, 1 + index * PILOT + row)).collect_vec();
+            let feeds = feeds(&field[index], rows.iter().map(|&row| row as f32));
+            step.run(&plan, index, pilot.select(Axis(0), &rows).view(), &mut randoms, &feeds)
+                .inspect(|_| bar.inc(context.tile as u64))
+        })?;
+        for (mut row, moved) in pilot.rows_mut().into_iter().zip(moved.iter().flat_map(|tile| tile.rows())) {
+            row.assign(&moved);
         }
-        Ok(morph)
+        field.push(whitening.apply(forward.run(pilot.view())?[1].view()).into());
     }
-
-    /// `own` has each latent's index in the pilot, or -1.
-    fn take_step(
-        &self,
-        step: usize,
-        z: &Array2<f32>,
-        own: Vec<f32>,
-        randoms: &mut [RandomState],
-    ) -> Result<Array2<f32>> {
-        let feeds =
-            [("pilot", self.field[step].clone()), ("own", ndarray::Array1::from(own).insert_axis(Axis(1)).into())];
-        self.step.run(
-            z.view(),
-            randoms,
-            Stride { size: self.plan.step_sizes[step], noise: self.plan.noise, feeds: &feeds },
-        )
-    }
+    let outsiders = field.iter().map(|pilot| feeds(pilot, vec![-1.0; step.rows])).collect_vec();
+    Ok(Flow { plan, step, feeds: Box::new(move |_| Ok(outsiders.clone())) })
 }
 
-impl Flow for Morph<'_> {
-    fn plan(&self) -> &Plan {
-        &self.plan
-    }
-
-    fn rows(&self) -> usize {
-        self.step.rows
-    }
-
-    fn advance(&self, _: usize, z: Array2<f32>, randoms: &mut [RandomState], tick: &dyn Fn()) -> Result<Array2<f32>> {
-        (0..self.field.len())
-            .try_fold(z, |z, step| self.take_step(step, &z, vec![-1.0; z.nrows()], randoms).inspect(|_| tick()))
-    }
+/// `pilot` is its whitened features at one step, and `own` has each latent's index in it, or -1.
+fn feeds(pilot: &Tensor, own: impl IntoIterator<Item = f32>) -> Feeds {
+    vec![("pilot", pilot.clone()), ("own", Array1::from_iter(own).insert_axis(Axis(1)).into())]
 }

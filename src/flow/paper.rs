@@ -1,17 +1,15 @@
 //! `--method paper`: latent morphing as Zhou, Chen and Xu publish it (arXiv 2105.04538).
 
-use ndarray::{Array, Array2};
+use ndarray::Array;
 
 use super::{
     Divergence, Plan,
     kernel::log_density,
     real::RealReader,
-    refiner::Flow,
-    step::{Context, Rule, Step, Stride},
+    step::{Context, Flow, Rule, Step},
 };
 use crate::{
     Result,
-    data::RandomState,
     error::{ensure, invalid},
     gan::Readout,
     graph::Var,
@@ -24,12 +22,6 @@ const NOISE: f32 = 0.01;
 const GROUP: usize = 64;
 
 pub(super) const MAX_GROUP: usize = 4096;
-
-pub(super) struct Paper<'a> {
-    step: Step<'a>,
-    real: RealReader<'a>,
-    plan: Plan,
-}
 
 struct GroupRule {
     divergence: Divergence,
@@ -54,51 +46,28 @@ impl Rule for GroupRule {
     }
 }
 
-impl<'a> Paper<'a> {
-    pub fn new(context: &Context<'a>) -> Result<Self> {
-        let settings = context.settings;
-        let real = context.real.ok_or_else(|| invalid!("--method paper needs real samples; give them with --real"))?;
-        let group = settings.group.unwrap_or(GROUP);
-        ensure!((2..=MAX_GROUP).contains(&group), "--group must be from 2 to {MAX_GROUP}");
-        if settings.step_size.is_none() {
-            tracing::warn!(
-                "the published step size, {STEP_SIZE}, makes many models worse; tune --step-size, or use the default method"
-            );
-        }
-        let real = RealReader::new(real, context.pair, context.engine, context.tile)?;
-        let rule = GroupRule { divergence: settings.divergence, real_samples: group.min(real.count()) };
-        let plan = Plan {
-            method: "paper",
-            divergence: Some(settings.divergence),
-            step_sizes: vec![settings.step_size.unwrap_or(STEP_SIZE); settings.steps.unwrap_or(STEPS)],
-            noise: settings.noise.unwrap_or(NOISE),
-            group: Some(group),
-            real_samples: Some(rule.real_samples),
-            ..Plan::default()
-        };
-        Ok(Self { step: Step::compile(context, &rule, group, context.count)?, real, plan })
+pub(super) fn calibrate<'a>(context: &Context<'a>) -> Result<Flow<'a>> {
+    let settings = context.settings;
+    let real = context.real.ok_or_else(|| invalid!("--method paper needs real samples; give them with --real"))?;
+    let group = settings.group.unwrap_or(GROUP);
+    ensure!((2..=MAX_GROUP).contains(&group), "--group must be from 2 to {MAX_GROUP}");
+    if settings.step_size.is_none() {
+        tracing::warn!(
+            "the published step size, {STEP_SIZE}, makes many models worse; tune --step-size, or use the default method"
+        );
     }
-}
-
-impl Flow for Paper<'_> {
-    fn plan(&self) -> &Plan {
-        &self.plan
-    }
-
-    fn rows(&self) -> usize {
-        self.step.rows
-    }
-
-    fn advance(
-        &self,
-        block: usize,
-        z: Array2<f32>,
-        randoms: &mut [RandomState],
-        tick: &dyn Fn(),
-    ) -> Result<Array2<f32>> {
-        let feeds = [("real", self.real.draw(self.step.rows, block)?.score.into())];
-        self.plan.step_sizes.iter().try_fold(z, |z, &size| {
-            self.step.run(z.view(), randoms, Stride { size, noise: self.plan.noise, feeds: &feeds }).inspect(|_| tick())
-        })
-    }
+    let real = RealReader::new(real, context.pair, context.engine, context.tile)?;
+    let rule = GroupRule { divergence: settings.divergence, real_samples: group.min(real.count()) };
+    let plan = Plan {
+        method: "paper",
+        divergence: Some(settings.divergence),
+        step_sizes: vec![settings.step_size.unwrap_or(STEP_SIZE); settings.steps.unwrap_or(STEPS)],
+        noise: settings.noise.unwrap_or(NOISE),
+        group: Some(group),
+        real_samples: Some(rule.real_samples),
+        ..Plan::default()
+    };
+    let steps = plan.step_sizes.len();
+    let feeds = move |block| Ok(vec![vec![("real", real.draw(group, block)?.score.into())]; steps]);
+    Ok(Flow { step: Step::compile(context, &rule, group, context.count)?, plan, feeds: Box::new(feeds) })
 }

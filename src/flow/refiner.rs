@@ -1,10 +1,14 @@
 //! Calibrates a method, then applies it to any number of latents in bounded memory.
 
+use std::sync::LazyLock;
+
 use itertools::Itertools;
 use ndarray::{Array2, Axis, s};
 
 use super::{
-    Method, Plan, Real, Settings, Starts, lift::Lift, morph::Morph, paper::Paper, real::RealReader, step::Context,
+    Method, Plan, Real, Settings, Starts, lift, morph, paper,
+    real::RealReader,
+    step::{Context, Flow},
 };
 use crate::{
     Progress, Result,
@@ -16,43 +20,10 @@ use crate::{
 
 /// Blocks for each thread between two points where all threads wait for each other.
 const BLOCKS_PER_WAVE: usize = 32;
-const MAX_STEPS: usize = 100_000;
+const MAX_STEPS: usize = 10_000;
 pub const MAX_BATCH: usize = 65_536;
 
-/// A calibrated method.
-pub(super) trait Flow: Sync {
-    fn plan(&self) -> &Plan;
-
-    /// The number of latents in a block.
-    fn rows(&self) -> usize;
-
-    /// Takes every step for one block, calling `tick` after each.
-    fn advance(
-        &self,
-        block: usize,
-        z: Array2<f32>,
-        randoms: &mut [RandomState],
-        tick: &dyn Fn(),
-    ) -> Result<Array2<f32>>;
-}
-
-/// Zero steps.
-struct Still(Plan, usize);
-
-impl Flow for Still {
-    fn plan(&self) -> &Plan {
-        &self.0
-    }
-
-    fn rows(&self) -> usize {
-        self.1
-    }
-
-    fn advance(&self, _: usize, z: Array2<f32>, _: &mut [RandomState], tick: &dyn Fn()) -> Result<Array2<f32>> {
-        tick();
-        Ok(z)
-    }
-}
+static UNREFINED: LazyLock<Plan> = LazyLock::new(|| Plan { method: "none", ..Plan::default() });
 
 /// Some seeds' latents before and after.
 pub struct Block {
@@ -64,7 +35,8 @@ pub struct Block {
 }
 
 pub struct Refiner<'a> {
-    flow: Box<dyn Flow + 'a>,
+    /// `None` leaves latents as they are.
+    flow: Option<Flow<'a>>,
     pub generator: &'a Generator,
     pub engine: &'a Engine,
     progress: Progress,
@@ -93,23 +65,36 @@ impl<'a> Refiner<'a> {
         ensure!(settings.group.is_none() || settings.method == Method::Paper, "--group belongs to --method paper");
         let tile = settings.batch.map_or_else(|| pair.tile(engine), Ok)?;
         let context = Context { pair, real, settings, engine, tile, count: count.max(1), progress };
-        let flow: Box<dyn Flow> = match (settings.method, real) {
-            _ if settings.steps == Some(0) => return Ok(Self::unrefined(&pair.generator, engine, tile, progress)),
-            (Method::Paper, _) => Box::new(Paper::new(&context)?),
-            (Method::Morph, Some(real)) => Box::new(Morph::new(&context, &RealReader::new(real, pair, engine, tile)?)?),
-            (Method::Morph, None) => Box::new(Lift::new(&context)?),
+        let flow = match (settings.method, real) {
+            _ if settings.steps == Some(0) => None,
+            (Method::Paper, _) => Some(paper::calibrate(&context)?),
+            (Method::Morph, Some(real)) => {
+                Some(morph::calibrate(&context, &RealReader::new(real, pair, engine, tile)?)?)
+            }
+            (Method::Morph, None) if pair.discriminator.scores_realness => Some(lift::calibrate(&context)?),
+            (Method::Morph, None) => {
+                let size = pair.discriminator.score_size;
+                tracing::warn!(
+                    "samples are left unrefined: nothing says which of the discriminator's {size} outputs means real. Give --real"
+                );
+                None
+            }
         };
         Ok(Self { flow, generator: &pair.generator, engine, progress, tile })
     }
 
     /// Leaves latents as they are.
     pub fn unrefined(generator: &'a Generator, engine: &'a Engine, tile: usize, progress: Progress) -> Self {
-        let flow = Box::new(Still(Plan { method: "none", ..Plan::default() }, tile));
-        Self { flow, generator, engine, progress, tile }
+        Self { flow: None, generator, engine, progress, tile }
     }
 
     pub fn plan(&self) -> &Plan {
-        self.flow.plan()
+        self.flow.as_ref().map_or(&UNREFINED, |flow| &flow.plan)
+    }
+
+    /// The number of latents in a block.
+    fn rows(&self) -> usize {
+        self.flow.as_ref().map_or(self.tile, |flow| flow.step.rows)
     }
 
     /// The refined latents, a row for each seed.
@@ -129,21 +114,21 @@ impl<'a> Refiner<'a> {
         finish: impl Fn(Block) -> Result<T> + Sync,
         mut collect: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        let ticks = starts.count().div_ceil(self.flow.rows()) * self.plan().step_sizes.len().max(1);
-        let bar =
-            self.progress.bar(if self.plan().step_sizes.is_empty() { "generating" } else { "refining" }, ticks as u64);
-        let chunks = starts.seeds.iter().chunks(self.flow.rows());
+        let ticks = starts.count().div_ceil(self.rows()) * (self.plan().step_sizes.len() + 1);
+        let bar = self.progress.bar(if self.flow.is_some() { "refining" } else { "generating" }, ticks as u64);
+        let chunks = starts.seeds.iter().chunks(self.rows());
         let blocks = chunks.into_iter().map(Vec::from_iter).enumerate();
         for wave in &blocks.chunks(BLOCKS_PER_WAVE * self.engine.threads()) {
-            let work =
-                |(index, seeds): &(usize, Vec<u32>)| finish(self.advance(*index, seeds, starts, &|| bar.inc(1))?);
+            let work = |(index, seeds): &(usize, Vec<u32>)| {
+                finish(self.advance(*index, seeds, starts, &|| bar.inc(1))?).inspect(|_| bar.inc(1))
+            };
             self.engine.map(&wave.collect_vec(), work)?.into_iter().try_for_each(&mut collect)?;
         }
         Ok(())
     }
 
     fn advance(&self, index: usize, seeds: &[u32], starts: &Starts, tick: &dyn Fn()) -> Result<Block> {
-        let (rows, size) = (self.flow.rows(), self.generator.latent_size());
+        let (rows, size) = (self.rows(), self.generator.latent_size());
         let spare = |place: usize| {
             let mut random = RandomState::stream(Stream::Spare, place);
             Ok((self.generator.hints.prior.draw(&mut random, size), random))
@@ -152,7 +137,13 @@ impl<'a> Refiner<'a> {
             seeds.iter().map(|&seed| starts.latent(seed, self.generator)).chain((seeds.len()..rows).map(spare));
         let (latents, mut randoms): (Vec<Vec<f32>>, Vec<RandomState>) = members.collect::<Result<_>>()?;
         let z0 = Array2::from_shape_fn((rows, size), |(row, column)| latents[row][column]);
-        let z = self.flow.advance(index, z0.clone(), &mut randoms, tick)?;
+        let mut z = z0.clone();
+        if let Some(Flow { plan, step, feeds }) = &self.flow {
+            for (number, feeds) in feeds(index)?.iter().enumerate() {
+                z = step.run(plan, number, z.view(), &mut randoms, feeds)?;
+                tick();
+            }
+        }
         let used = s![..seeds.len(), ..];
         let mut block =
             Block { seeds: seeds.into(), z0: z0.slice_move(used), z: z.slice_move(used), failed: Vec::new() };

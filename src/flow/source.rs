@@ -3,14 +3,13 @@
 use itertools::Itertools;
 use ndarray::ArrayView2;
 
-use super::{Gradient, finite::FiniteDifferences, grad_graph::GradGraph};
+use super::{Gradient, finite::FiniteDifferences, grad_graph::GradGraph, step::Feeds};
 use crate::{
     Result,
     autodiff::pull_back,
     error::unsupported,
     gan::{Pair, Readout},
     graph::{Engine, Var},
-    onnx::Tensor,
 };
 
 /// A readout near some latents: its values, and a map from their cotangents to gradients of the latents.
@@ -65,7 +64,7 @@ impl<'a> Source<'a> {
     }
 
     /// The inputs that a linearisation at `z` needs from outside its graph.
-    pub fn feeds(&self, z: ArrayView2<f32>) -> Result<Vec<(&'static str, Tensor)>> {
+    pub fn feeds(&self, z: ArrayView2<f32>) -> Result<Feeds> {
         let Self::Finite(finite) = self else { return Ok(Vec::new()) };
         let (values, jacobian) = finite.jacobian(z)?;
         Ok(vec![("finite_values", values.into()), ("finite_jacobian", jacobian.into())])

@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, ArrayView2};
 
-use super::{Real, Settings, source::Source};
+use super::{Plan, Real, Settings, source::Source};
 use crate::{
     Progress, Result,
     autodiff::gradient,
@@ -44,13 +44,15 @@ pub(super) struct Step<'a> {
     pub rows: usize,
 }
 
-/// The inputs that differ between one run of a step and the next.
-pub(super) struct Stride<'a> {
-    pub size: f32,
-    /// Multiplies `sqrt(2 * size)` times standard normal noise.
-    pub noise: f32,
-    /// The rule's own inputs.
-    pub feeds: &'a [(&'static str, Tensor)],
+/// The inputs that a rule adds to its step.
+pub(super) type Feeds = Vec<(&'static str, Tensor)>;
+
+/// A calibrated method.
+pub(super) struct Flow<'a> {
+    pub plan: Plan,
+    pub step: Step<'a>,
+    /// From a block's number to the feeds of each of its steps.
+    pub feeds: Box<dyn Fn(usize) -> Result<Vec<Feeds>> + Sync + 'a>,
 }
 
 impl<'a> Step<'a> {
@@ -75,16 +77,25 @@ impl<'a> Step<'a> {
         Ok(Self { program: rewrite::compile(&graph, engine, runs, Precision::Fast)?, source, rows })
     }
 
-    /// Each latent draws its noise from its own generator, so its path does not depend on its place in a batch.
-    pub fn run(&self, z: ArrayView2<f32>, randoms: &mut [RandomState], stride: Stride) -> Result<Array2<f32>> {
-        let scale = stride.noise * (2.0 * stride.size).sqrt();
+    /// Takes step `index` of a plan. Each latent draws its noise from its own generator, so its path does not depend on
+    /// its place in a batch.
+    pub fn run(
+        &self,
+        plan: &Plan,
+        index: usize,
+        z: ArrayView2<f32>,
+        randoms: &mut [RandomState],
+        feeds: &Feeds,
+    ) -> Result<Array2<f32>> {
+        let size = plan.step_sizes[index];
+        let scale = plan.noise * (2.0 * size).sqrt();
         let noise =
             Array2::from_shape_fn(
                 z.dim(),
                 |(row, _)| if scale > 0.0 { scale * randoms[row].normal() as f32 } else { 0.0 },
             );
-        let own = [("z", z.into()), ("step_size", stride.size.into()), ("noise", noise.into())];
-        matrix(&self.program.run(&[&own[..], stride.feeds, &self.source.feeds(z)?[..]].concat())?[0])
+        let own = [("z", z.into()), ("step_size", size.into()), ("noise", noise.into())];
+        matrix(&self.program.run(&[&own[..], feeds, &self.source.feeds(z)?[..]].concat())?[0])
     }
 }
 

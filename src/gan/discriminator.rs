@@ -21,6 +21,9 @@ pub struct Discriminator {
     entry: Entry,
     /// The number of scores for one sample: 1, or more for a vector or patch discriminator.
     pub score_size: usize,
+    /// Whether each score says how real the sample is. That holds for one score and for a map of patches, but a vector
+    /// may be classes or an embedding.
+    pub scores_realness: bool,
     pub feature_size: usize,
     /// Whether the model ends in a sigmoid, which the scores leave out.
     pub ends_in_sigmoid: bool,
@@ -72,7 +75,9 @@ impl Discriminator {
         let (_, unit) = network.unit()?;
         let [output, score, features] = [0, 1, 2].map(|index| unit.outputs()[index].1);
         let (score_size, feature_size) = (unit.node(score).shape[1], unit.node(features).shape[1]);
-        Ok(Self { network, entry, score_size, feature_size, ends_in_sigmoid: output != score })
+        let builder = Builder::new();
+        let scores_realness = score_size == 1 || taps::is_patch_map(builder.inline(&unit, &[])?[1]);
+        Ok(Self { network, entry, score_size, scores_realness, feature_size, ends_in_sigmoid: output != score })
     }
 
     /// Reads rows of samples in the generator's format.

@@ -10,6 +10,14 @@ pub(super) fn logit(output: Var<'_>) -> Var<'_> {
     if inner.node().op == Op::Pointwise("Sigmoid") { inner.input(0) } else { output }
 }
 
+/// Whether the scores come from a layer with one output channel, applied at many places.
+pub(super) fn is_patch_map(logit: Var<'_>) -> bool {
+    last_layer(logit).is_some_and(|layer| match layer.node().op {
+        Op::MatMul => layer.shape().last() == Some(&1),
+        _ => layer.size(1) == 1,
+    })
+}
+
 /// What the last linear layer reads, averaged over space. With no such layer, the logit itself.
 pub(super) fn features(logit: Var<'_>, rows: usize) -> Var<'_> {
     let Some(layer) = last_layer(logit) else { return logit.rows(rows) };

@@ -202,3 +202,11 @@ fn a_seed_that_turns_nan_keeps_its_original() {
     assert_eq!(latents.z.select(Axis(0), &failed), latents.z0.select(Axis(0), &failed));
     assert!(read_npy(&desk.path("out/samples.npy")).iter().all(|value| value.is_finite()));
 }
+
+#[test]
+fn without_real_samples_patches_are_lifted_and_other_vectors_left_alone() {
+    let latents = toy(4).0.refine("");
+    assert_eq!(latents.z, latents.z0);
+    let patches = Desk::with_pair(&fixture("exports/assorted-opset14")).refine("");
+    assert_ne!(patches.z, patches.z0);
+}
