@@ -1,24 +1,36 @@
 """What the default does to each image pair, with and without real samples, judged on held-out real images."""
 
-import argparse
+import json
+import tempfile
+from pathlib import Path
 
-from common import PAIRS, Word, header, refine, row
+import numpy as np
+from common import CIFAR, PAIRS, Word, header, refine, row
+
+# Seeds and real images. The grey pairs get fewer, to save time.
+COLOUR, GREY = (2048, 5000), (1024, 2000)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", default="0-2047")
-    seeds = parser.parse_args().seeds
-    header("Pair", "Method", "FID", "Standard error", "Precision", "Recall")
+    header("Pair", "Samples", "First step", "FID", "Standard error", "KID", "Precision", "Recall")
     for pair in PAIRS:
+        count, judged = COLOUR if pair == CIFAR else GREY
         methods: dict[str, list[Word]] = {
-            "unrefined": pair.options[:2],
-            "without `--real`": pair.options,
-            "with `--real`": [*pair.options, "--real", pair.train],
+            "unrefined": ["--steps", 0],
+            "without `--real`": [],
+            "with `--real`": ["--real", pair.train],
         }
-        for name, options in methods.items():
-            result = refine("eval", pair.test, *options, "--seeds", seeds, "--json").json()
-            row(pair.name, name, *(result[key] for key in ("fid", "fid_standard_error", "precision", "recall")))
+        with tempfile.TemporaryDirectory() as name:
+            real = pair.test if pair == CIFAR else Path(name, "real.npy")
+            if pair != CIFAR:
+                np.save(real, np.load(pair.test)["images"][:judged])
+            for index, (method, options) in enumerate(methods.items()):
+                out = Path(name, str(index))
+                refine(*pair.options, *options, "--seeds", f"0-{count - 1}", "--out", out)
+                steps = json.loads((out / "report.json").read_text())["step_sizes"]
+                result = refine("eval", real, out, "--json").json()
+                figures = [result[key] for key in ("fid", "fid_standard_error", "kid", "precision", "recall")]
+                row(pair.name, method, steps[0] if steps else "", *figures)
 
 
 if __name__ == "__main__":

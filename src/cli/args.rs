@@ -6,7 +6,7 @@ use clap::Args;
 
 use crate::{
     Result,
-    data::{Overwrite, check_writable},
+    data::{Overwrite, check_writable, is_same_file},
     error::{ensure, invalid},
     flow::{Divergence, Gradient, Method, Settings},
     gan::{Hints, Pair, PixelRange, Prior},
@@ -31,9 +31,17 @@ pub(super) struct ModelArgs {
     /// The values of black and white [default: measured]
     #[arg(long, value_name = "LO,HI", allow_hyphen_values = true)]
     range: Option<PixelRange>,
+    /// For a generator with a flat output: the sizes of one picture [default: detected if square]
+    #[arg(long, value_name = "C,H,W", value_parser = three_sizes)]
+    image_shape: Option<[usize; 3]>,
     /// The class to generate, for conditional models
     #[arg(long, value_name = "N")]
     class: Option<u32>,
+}
+
+fn three_sizes(text: &str) -> Result<[usize; 3]> {
+    let sizes = text.split([',', 'x']).map(|size| size.trim().parse().ok()).collect::<Option<Vec<_>>>();
+    sizes.and_then(|sizes| sizes.try_into().ok()).ok_or_else(|| invalid!("give three sizes, like 1,28,28"))
 }
 
 pub(super) fn requires_pair(arg: clap::Arg) -> clap::Arg {
@@ -47,7 +55,7 @@ pub(super) fn given<'a>(path: &'a Option<PathBuf>, option: &str) -> Result<&'a P
 
 impl ModelArgs {
     pub fn hints(&self) -> Hints {
-        Hints { prior: self.prior, range: self.range, class: self.class }
+        Hints { prior: self.prior, range: self.range, image_shape: self.image_shape, class: self.class }
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
@@ -71,7 +79,7 @@ pub(super) struct MethodArgs {
     /// The number of steps; 0 gives the unrefined samples [default: 5, without --real 4, paper 25]
     #[arg(long, value_name = "N")]
     steps: Option<usize>,
-    /// morph: the first step's RMS length, in deviations of the prior. paper: the gradient's factor [default: 0.3, without --real 0.1, paper 0.5]
+    /// morph: the first step's RMS length, in deviations of the prior. paper: the gradient's factor [default: measured, without --real 0.1, paper 0.5]
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     step_size: Option<f32>,
     /// Each step adds X * sqrt(2 * step size) * N(0, 1) [default: 0, paper 0.01]
@@ -140,8 +148,7 @@ pub(super) struct OutFile {
 impl OutFile {
     /// Fails before the work if the file may not be written. An input never may.
     pub fn check<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<Overwrite> {
-        let mut inputs = inputs.into_iter().filter_map(|input| input.canonicalize().ok());
-        let is_input = self.out.canonicalize().is_ok_and(|out| inputs.any(|input| input == out));
+        let is_input = inputs.into_iter().any(|input| is_same_file(input, &self.out));
         ensure!(!is_input, "{} is one of the inputs; choose another --out", self.out.display());
         check_writable(&self.out, overwrite(self.overwrite)).map(|()| overwrite(self.overwrite))
     }

@@ -1,33 +1,27 @@
 //! `refine eval` and `refine stats`.
 
-use std::{
-    fs::{self, OpenOptions},
-    io::{Read, Write},
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use super::{
     Outcome,
     args::{MachineArgs, MethodArgs, ModelArgs, OutFile, batch_size, given},
+    gate::GateArgs,
     say,
 };
 use crate::{
     Progress, Result,
-    data::{Overwrite, SampleSet, Seeds, check_writable, write_atomically},
-    error::{FileContext, ensure},
+    data::{SampleSet, Seeds, is_same_file},
+    error::ensure,
     flow::{Real, Starts},
     gan::Generator,
     job::{Evaluation, FeatureOptions, Subject},
-    metrics::{Baseline, Contents, NetworkChoice, ResizeRule, Source, Tolerance},
+    metrics::{Baseline, Contents, NetworkChoice, ResizeRule, Source},
     report::ScoreReport,
 };
 
 const DEFAULT_SEEDS: &str = "0-4999";
 
-/// A default tolerance above this share of the FID gets a warning.
-const COARSE_TOLERANCE: f64 = 0.05;
-
-const NEEDS_GEN: [&str; 3] = ["prior", "range", "class"];
+const NEEDS_GEN: [&str; 4] = ["prior", "range", "image_shape", "class"];
 const NEEDS_DISC: [&str; 8] =
     ["method", "divergence", "steps", "step_size", "noise", "group", "gradient", "grad_graph"];
 
@@ -71,7 +65,7 @@ pub(super) struct Args {
     machine: MachineArgs,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Features")]
 struct FeatureArgs {
     /// inception-torchvision (the default), inception-2015, dinov2-small, or an ONNX file
@@ -89,37 +83,22 @@ struct FeatureArgs {
 }
 
 impl FeatureArgs {
-    fn options(self) -> FeatureOptions {
-        FeatureOptions { network: self.features, weights: self.weights, resize: self.resize, batch: self.batch }
+    fn options(&self) -> FeatureOptions {
+        let Self { features, weights, resize, batch } = self.clone();
+        FeatureOptions { network: features, weights, resize, batch }
     }
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Gate")]
-struct GateArgs {
-    /// Exit with 1 if FID is worse than this file records
-    #[arg(long, value_name = "FILE")]
-    baseline: Option<PathBuf>,
-    /// Record the baseline instead
-    #[arg(long, requires = "baseline")]
-    update_baseline: bool,
-    /// How far FID may rise: points like 0.5, or a share like 2% [default: from the measured noise]
-    #[arg(long, value_name = "X|X%", requires = "baseline", conflicts_with = "update_baseline")]
-    tolerance: Option<Tolerance>,
-    /// Accept other seeds than the baseline's, if there are as many
-    #[arg(long, requires = "baseline")]
-    any_seeds: bool,
-    /// Write JUnit XML
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
-    /// Append a Markdown summary, as $GITHUB_STEP_SUMMARY expects
-    #[arg(long, value_name = "FILE")]
-    summary: Option<PathBuf>,
+pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
+    args.gate.check_reports()?;
+    evaluate(&args, progress).or_else(|error| args.gate.report_error(&error).and(Err(error)))
 }
 
-pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
-    let gate = &args.gate;
-    let baseline = gate.prepare()?;
+fn evaluate(args: &Args, progress: Progress) -> Result<Outcome> {
+    let (gate, baseline) = (&args.gate, args.gate.baseline()?);
+    if args.real.as_ref().is_some_and(|real| is_same_file(real, &args.judged_against)) {
+        tracing::warn!("refinement moves toward the very images that judge it, which flatters the score");
+    }
     let engine = args.machine.engine()?;
     let (real, set) = engine.install(|| (Source::open(&args.judged_against), args.set.as_deref().map(Source::open)));
     let real = real?;
@@ -143,83 +122,22 @@ pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
     let evaluation = Evaluation::new(real, subject, &args.features.options(), &engine, progress)?;
     let protocol = evaluation.protocol.clone();
     if let Some(baseline) = &baseline {
-        baseline.check_protocol(&protocol, if gate.any_seeds { &["seeds"] } else { &[] })?;
+        baseline.check_protocol(&protocol, gate.ignored_keys())?;
     }
 
     let results = evaluation.run(progress)?;
-    let checks = baseline.map(|baseline| baseline.compare(&results, gate.tolerance.unwrap_or_default()));
+    let checks = baseline.map(|baseline| baseline.compare(&results, gate.tolerance()));
     let checks = checks.transpose()?.unwrap_or_default();
     let report = ScoreReport { results: &results, protocol: &protocol, checks: &checks };
     say(if args.json { report.json()? } else { report.text() })?;
-    gate.write_reports(&report)?;
-    if let Some(path) = gate.baseline.as_ref().filter(|_| gate.update_baseline) {
-        let recorded = Baseline { protocol, results };
-        recorded.save(path)?;
-        tracing::info!("recorded the baseline in {}", path.display());
-        describe_sensitivity(&recorded);
+    gate.report(&report)?;
+    if let Some(before) = &results.before
+        && results.figures.fid > before.fid + 2.0 * before.fid_standard_error.unwrap_or_default()
+    {
+        tracing::warn!("refinement raised FID; try a smaller --step-size");
     }
+    gate.record(Baseline { protocol, results })?;
     Ok(if checks.iter().all(|check| check.passed) { Outcome::Done } else { Outcome::GateFailed })
-}
-
-fn describe_sensitivity(baseline: &Baseline) {
-    let checks = baseline.compare(&baseline.results, Tolerance::Noise).unwrap_or_default();
-    match checks.iter().map(|check| check.tolerance / check.baseline).reduce(f64::max) {
-        None => tracing::warn!("statistics without features show no noise, so the gate will need --tolerance"),
-        Some(share) if share > COARSE_TOLERANCE => {
-            tracing::warn!("the gate will let FID rise by about {:.1}%; more samples make it tighter", 100.0 * share);
-        }
-        Some(share) => tracing::info!("the gate will let FID rise by about {:.1}%", 100.0 * share),
-    }
-}
-
-impl GateArgs {
-    /// Checks every file before the long run, and returns the baseline to compare with.
-    fn prepare(&self) -> Result<Option<Baseline>> {
-        if let Some(path) = &self.junit {
-            check_writable(path, Overwrite::Replace)?;
-            ensure!(
-                begins_like(path, |start| start.starts_with(b"<?xml")),
-                "{} exists and is not XML; choose another --junit",
-                path.display()
-            );
-        }
-        if let Some(path) = &self.summary {
-            check_writable(path, Overwrite::Replace)?;
-            let is_text =
-                |start: &[u8]| !start.contains(&0) && !start.starts_with(b"{") && start.utf8_chunks().count() <= 1;
-            ensure!(
-                begins_like(path, is_text),
-                "{} exists and is not Markdown; choose another --summary",
-                path.display()
-            );
-        }
-        match &self.baseline {
-            Some(path) if self.update_baseline => Baseline::check_replaceable(path).map(|()| None),
-            path => path.as_deref().map(Baseline::load).transpose(),
-        }
-    }
-
-    fn write_reports(&self, report: &ScoreReport) -> Result<()> {
-        if let Some(path) = &self.junit {
-            let xml = report.junit()?;
-            write_atomically(path, Overwrite::Replace, |file| file.write_all(xml.as_bytes()))?;
-        }
-        if let Some(path) = &self.summary {
-            path.parent().map(fs::create_dir_all).transpose().writing(path)?;
-            let mut file = OpenOptions::new().append(true).create(true).open(path).writing(path)?;
-            writeln!(file, "{}", report.markdown()).writing(path)?;
-        }
-        Ok(())
-    }
-}
-
-/// Whether a file is absent, empty, or passes a test of its first bytes.
-fn begins_like(path: &Path, test: impl Fn(&[u8]) -> bool) -> bool {
-    let mut start = Vec::new();
-    !path.is_file()
-        || fs::File::open(path)
-            .and_then(|file| file.take(256).read_to_end(&mut start))
-            .is_ok_and(|read| read == 0 || test(&start))
 }
 
 #[derive(clap::Args)]

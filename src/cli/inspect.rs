@@ -49,7 +49,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
 
 fn describe_generator(path: &Path, generator: &Generator) -> Result<()> {
     describe_network("generator", path, &generator.network)?;
-    let prior = format!("{:?}", generator.hints.prior).to_lowercase();
+    let prior = generator.hints.prior;
     line("latent", format_args!("{:?}, taken to be {prior} (see --prior)", generator.latent_shape))?;
     let measured = matches!(generator.format, SampleFormat::Pictures { .. }) && generator.hints.range.is_none();
     line("samples", format_args!("{}{}", generator.format, if measured { " (measured; see --range)" } else { "" }))

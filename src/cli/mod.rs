@@ -3,6 +3,7 @@
 mod args;
 mod eval;
 mod export;
+mod gate;
 mod inspect;
 mod log;
 mod refine;

@@ -1,6 +1,6 @@
 //! `refine` and `refine demo`.
 
-use std::path::PathBuf;
+use std::{f32::consts::SQRT_2, path::PathBuf};
 
 use super::{
     Outcome,
@@ -91,13 +91,19 @@ fn refine(
     let job = Job { pair, real, starts: &starts, settings: &settings, sources };
     let report = job.run(engine, out, overwrite(args.overwrite), progress)?;
 
-    if report.plan.method == "lift" {
-        tracing::info!("without --real, only low scores were lifted; real samples usually gain several times as much");
+    if report.plan.method == "lift" && real.is_none() {
+        tracing::info!("without --real, only low scores were lifted; real samples usually gain more");
     }
     if !report.failed_seeds.is_empty() {
         let count = report.failed_seeds.len();
         tracing::warn!(
             "{count} seeds turned NaN and keep their original samples; the report lists them. Try a smaller --step-size"
+        );
+    }
+    // Two unrelated latents lie this far apart.
+    if report.distance > f64::from(SQRT_2 * report.prior.deviation()) {
+        tracing::warn!(
+            "the latents moved further than to fresh ones, so the flow has diverged. Use a much smaller --step-size"
         );
     }
     let (count, steps) = (report.count, report.plan.step_sizes.len());

@@ -102,16 +102,21 @@ impl ArraySet {
         for index in (0..self.count()).step_by(self.count().div_ceil(RANGE_ROWS)) {
             self.row(index)?.into_iter().for_each(|value| (low, high) = (low.min(value), high.max(value)));
         }
-        // Resampling overshoots a little, and an unclamped generator more.
-        match (low, high) {
-            (-0.1.., ..=1.5) => Ok((0.0, 1.0)),
-            (-1.5.., ..=1.5) => Ok((-1.0, 1.0)),
-            (-25.0.., 32.0..=280.0) => Ok((0.0, 255.0)),
-            (0.0.., 8192.0..=65535.0) if !self.samples.is_float() => Ok((0.0, 65535.0)),
-            _ => Err(invalid!(
-                "the pixels of {} run from {low:.3} to {high:.3}. Save them as uint8, or scaled to 0..1 or -1..1",
-                self.path.display()
-            )),
-        }
+        // Resampling overshoots both ends alike, and an unclamped generator does too.
+        let range = match (low, high) {
+            (-0.1.., ..=1.5) => (0.0, 1.0),
+            (-0.5.., 1.05..=1.5) if -low < high - 0.9 => (0.0, 1.0),
+            (-1.5..=-0.6, ..=1.5) | (-0.6.., ..=0.75) => (-1.0, 1.0),
+            (-64.0.., 32.0..=320.0) if high > -2.0 * low => (0.0, 255.0),
+            (0.0.., 8192.0..=65535.0) if !self.samples.is_float() => (0.0, 65535.0),
+            _ => {
+                let path = self.path.display();
+                return Err(invalid!(
+                    "the pixels of {path} run from {low:.3} to {high:.3}, which leaves black and white unclear. Save them as uint8"
+                ));
+            }
+        };
+        tracing::info!("the pixels of {} are taken to run from {} to {}", self.path.display(), range.0, range.1);
+        Ok(range)
     }
 }

@@ -65,7 +65,9 @@ impl FileSet {
     pub fn picture(&self, index: usize) -> Result<Picture> {
         let (name, shown) = (&self.names[index], self.root.join(&self.names[index]));
         let picture = Picture::decode(&self.read(name).reading(&shown)?);
-        picture.map_err(|cause| format!("the image is damaged ({cause}). Repair or remove it")).reading(&shown)
+        picture
+            .map_err(|cause| format!("the image is damaged or of an unusual kind ({cause}). Convert or remove it"))
+            .reading(&shown)
     }
 
     /// Of the files' contents, whatever their names and order.

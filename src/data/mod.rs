@@ -22,7 +22,7 @@ mod stamp;
 
 pub use npy::{NpyArray, NpySpool};
 pub use npz::{Npz, NpzWriter};
-pub use output::{Overwrite, check_writable, write_atomically};
+pub use output::{Overwrite, check_writable, is_same_file, write_atomically};
 pub use picture::{Picture, PictureShape};
 pub use random::{RandomState, Stream};
 pub use samples::SampleSet;

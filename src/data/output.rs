@@ -36,6 +36,11 @@ pub fn check_writable(path: &Path, overwrite: Overwrite) -> Result<()> {
     }
 }
 
+/// Whether two paths lead to one file or folder that exists.
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
+
 /// Fills a temporary file beside `path`, then renames it. Missing folders are made.
 pub fn write_atomically(
     path: &Path,

@@ -88,13 +88,15 @@ fn parse_file(text: &str) -> Result<Seeds> {
         if words(line).is_empty() {
             continue;
         }
+        // This is how pandas heads its index and one unnamed column.
+        let line = if number == 1 && line == ",0" { ",seed" } else { line };
         if ranges.is_empty() && is_heading(line) {
             header = line.split(SEPARATORS).map(|cell| words(cell).join(" ").to_lowercase()).collect();
             continue;
         }
         let column = header.iter().position(|name| name == "seed" || name == "seeds");
         let listed = match column {
-            _ if header.iter().filter(|name| !name.is_empty()).count() < 2 => Ok(line),
+            None | Some(0) if header.iter().filter(|name| !name.is_empty()).count() < 2 => Ok(line),
             Some(column) => Ok(line.split(SEPARATORS).nth(column).unwrap_or_default()),
             None if line.contains(SEPARATORS) => Err(invalid!("none of the columns is headed `seed`; rename one")),
             None => Ok(line),
@@ -126,15 +128,19 @@ fn parse_item(word: &str) -> Result<RangeInclusive<u32>> {
     let lower = word.to_lowercase();
     let name = lower.rsplit(['/', '\\']).next().unwrap_or_default();
     let digits = name.strip_prefix("seed").map_or(lower.as_str(), |rest| rest.trim_end_matches(".png"));
-    // pandas writes whole numbers so in a column with gaps.
-    let digits = digits.strip_suffix(".0").unwrap_or(digits);
     let (first, last) = digits.split_once('-').unwrap_or((digits, digits));
-    let (Ok(first), Ok(last)) = (first.parse::<u32>(), last.parse::<u32>()) else {
+    let (Some(first), Some(last)) = (whole_number(first), whole_number(last)) else {
         let shown: String = word.chars().take(40).collect();
         return Err(invalid!("{shown:?} is not a seed from 0 to {}, nor a range like 0-63", u32::MAX));
     };
     ensure!(first <= last, "the range {word} runs backwards; write {last}-{first}");
     Ok(first..=last)
+}
+
+/// pandas may write 85 as `85.0`, and NumPy as `8.5e+01`. Other decimals could be thousands, as in `1.000`.
+fn whole_number(text: &str) -> Option<u32> {
+    let float = || text.parse::<f64>().ok().filter(|&value| f64::from(value as u32) == value).map(|value| value as u32);
+    if text.ends_with(".0") || text.contains("e+") { float() } else { text.parse().ok() }
 }
 
 #[cfg(test)]
@@ -150,7 +156,9 @@ mod tests {
             "Bad seeds of run B\nSeed\n1\n2\n3\n85\n2",
             "rank,seed,score\n9,1,0.5\n8,2,0.25\n7,3,1\n6,85,2",
             "\"seed\";\"note\"\r\"1-3\";x\r85;y",
-            "[1, 2, 3.0, 85]",
+            "[1, 2, 3.0, 8.500000e+01]",
+            ",seed\n0,1\n1,2\n2,3\n3,85",
+            ",0\n0,1\n1,2\n2,3\n3,85",
             "seed0001.png\nout/seed0002.png\nSEED0003.PNG\nseed85",
         ] {
             assert_eq!(parse_file(text).unwrap().to_string(), "1-3,85", "{text:?}");

@@ -3,7 +3,10 @@
 use itertools::Itertools;
 use ndarray::Array2;
 
-use super::source::{Linearised, latent_gradient};
+use super::{
+    source::{Linearised, latent_gradient},
+    step::row_rms,
+};
 use crate::{
     Result,
     data::{RandomState, Stream},
@@ -15,6 +18,10 @@ use crate::{
 
 const VERSION_KEY: &str = "refine.gradient_graph";
 const VERSION: u32 = 1;
+
+const WITNESS_ROWS: usize = 3;
+/// The RMS of the step along a supplied gradient that must not lower the readout.
+const TRIAL_STEP: f32 = 0.003;
 
 /// The name of each readout's output, and of its cotangent's input.
 fn port_names(readout: Readout) -> (&'static str, &'static str) {
@@ -50,18 +57,23 @@ impl GradGraph {
     pub fn new(model: &Model, pair: &Pair, readout: Readout) -> Result<Self> {
         check_ports(model, pair, readout)?;
         let generator = &pair.generator;
-        let z = generator.hints.prior.sample(Stream::Witness, 2, generator.latent_size());
-        let shaped = z.to_shape([&[2], &generator.latent_shape[..]].concat()).expect("the sizes agree");
+        let z = generator.hints.prior.sample(Stream::Witness, WITNESS_ROWS, generator.latent_size());
+        let shaped = z.to_shape([&[WITNESS_ROWS], &generator.latent_shape[..]].concat()).expect("the sizes agree");
         let (mut witness, mut cotangents) = (vec![("z".to_string(), shaped.into_owned())], Vec::new());
         let pruned = model.computing(["gradient", port_names(readout).0]);
         for each in
             READOUTS.into_iter().filter(|each| pruned.inputs.iter().any(|port| port.name == port_names(*each).1))
         {
             let width = pair.discriminator.size(each);
-            witness.push((port_names(each).1.into(), RandomState::stream(Stream::Witness, 1).normals(&[2, width])));
+            witness.push((
+                port_names(each).1.into(),
+                RandomState::stream(Stream::Witness, 1).normals(&[WITNESS_ROWS, width]),
+            ));
             cotangents.push((width, each == readout));
         }
-        let graph = Self { network: Network::new(pruned, witness, generator.hints.class, adapt)?, cotangents };
+        let network = Network::new(pruned, witness, generator.hints.class, adapt);
+        let graph =
+            Self { network: network.map_err(|error| error.about("it does not take this pair's shapes"))?, cotangents };
         graph.check_belongs_to(pair, readout, z).map(|()| graph)
     }
 
@@ -71,11 +83,21 @@ impl GradGraph {
         let theirs = self.linearise(z)?;
         let gradient = (theirs.pull_back)(builder.full(&theirs.values.shape(), 1.0))?;
         ensure!(gradient.shape() == z.shape(), "its `gradient` does not have the shape of `z`");
-        let both = builder.finish([("theirs", theirs.values), ("ours", pair.apply(z)?.take(readout))]).evaluate(&[])?;
+        let (ours, nudge) =
+            (|z| pair.apply(z).map(|reading| reading.take(readout)), gradient / row_rms(gradient) * TRIAL_STEP);
+        let rise = (ours(z + nudge)? - ours(z - nudge)?).sum(&[0, 1]);
+        let both = builder
+            .finish([("theirs", theirs.values), ("ours", ours(z)?), ("rise", rise), ("slope", gradient)])
+            .evaluate(&[])?;
         ensure!(
             agree(&both[0], &both[1].floats()?.iter().copied().collect_vec()),
             "its `{}` is not that of this generator and discriminator. Export it again from them, without any final sigmoid",
             port_names(readout).0
+        );
+        // No more than this is asked, since a stand-in for a missing derivative is the usual reason to bring a graph.
+        ensure!(
+            both[2].floats()?.sum() >= 0.0 && both[3].floats()?.iter().any(|&slope| slope != 0.0),
+            "its `gradient` is zero or points downhill; check its sign"
         );
         Ok(())
     }

@@ -27,6 +27,7 @@ mod settings;
 mod source;
 mod starts;
 mod step;
+mod validation;
 mod whitening;
 
 pub use check::{GRADIENT_TOLERANCE, gradient_error};
@@ -36,4 +37,5 @@ pub use real::Real;
 pub use reference::Reference;
 pub use refiner::{Block, MAX_BATCH, Refiner};
 pub use settings::{Gradient, Method, Plan, Settings};
-pub use starts::{LATENTS_FORMAT, LATENTS_VERSION, Starts};
+pub use starts::{LATENTS_FORMAT, LATENTS_VERSION, LatentsMeta, Starts};
+pub use validation::Trial;

@@ -1,32 +1,40 @@
 //! The default with real samples: the KL flow under a kernel on the discriminator's whitened features.
 //!
 //! A pilot of our own latents takes the steps first. Its features at each step are the *field* that stands for the
-//! generated density, and users' seeds only follow it, so that no seed's result depends on another.
+//! generated density, and users' seeds only follow it, so that no seed's result depends on another. The pilot
+//! also shows how far to go, since a distance that suits one model harms another.
 
 use itertools::Itertools;
-use ndarray::{Array1, Axis};
+use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use super::{
     Divergence, Plan,
     kernel::log_density,
     real::RealReader,
     step::{Context, Feeds, Flow, Rule, Step, row_rms},
+    validation::{Trial, Validation},
     whitening::Whitening,
 };
 use crate::{
     Result,
     data::{RandomState, Stream},
     error::ensure,
-    gan::Readout,
+    gan::{PixelRange, Readout, Tiled},
     graph::Var,
     onnx::Tensor,
 };
 
 pub(super) const PILOT: usize = 512;
-pub(super) const REAL_SAMPLES: usize = 2048;
+/// Of these, 2,048 define the flow and the rest are held out to judge it.
+pub(super) const REAL_SAMPLES: usize = 2560;
+const HELD_OUT_EVERY: usize = 5;
+/// With fewer, the held-out samples cannot tell help from harm.
+pub(super) const MIN_REAL_SAMPLES: usize = 50;
 const STEPS: usize = 5;
-/// The sum of the steps, as an RMS in units of the prior's deviation. They shrink linearly.
-const DISTANCE: f32 = 0.9;
+/// The sums of the steps that are tried in turn, as an RMS in units of the prior's deviation. Steps shrink linearly.
+const DISTANCES: [f32; 4] = [0.9, 0.3, 0.1, 0.03];
+/// A distance that removes this share of the discrepancy plainly helps, and saves trying shorter ones.
+const AMPLE_GAIN: f64 = 0.25;
 /// No coordinate moves by more than this many times the step's RMS.
 const CLIP: f32 = 3.0;
 /// Whitening grows with the cube of this.
@@ -56,6 +64,7 @@ impl Rule for FieldRule<'_> {
     }
 }
 
+/// The flow has no steps if no distance helps.
 pub(super) fn calibrate<'a>(context: &Context<'a>, real: &RealReader) -> Result<Flow<'a>> {
     let Context { pair, settings, engine, .. } = *context;
     let (prior, steps) = (pair.generator.hints.prior, settings.steps.unwrap_or(STEPS));
@@ -64,47 +73,116 @@ pub(super) fn calibrate<'a>(context: &Context<'a>, real: &RealReader) -> Result<
         width <= MAX_FEATURES,
         "the discriminator's last layer reads {width} features, over the limit of {MAX_FEATURES}; use --method paper"
     );
-    let bar = context.progress.bar("calibrating", (PILOT * (steps - 1)) as u64);
-    let real = real.draw(REAL_SAMPLES, 0)?.features;
+    let features = real.draw(REAL_SAMPLES, 0)?.features;
+    let (held_out, used): (Vec<_>, Vec<_>) = (0..features.nrows()).partition(|row| (row + 1) % HELD_OUT_EVERY == 0);
+    let (held_out, real) = (features.select(Axis(0), &held_out), features.select(Axis(0), &used));
     let forward = pair.compile(engine, context.tile, PILOT)?;
-    let mut pilot = prior.sample(Stream::Pilot, PILOT, pair.generator.latent_size());
-    let features = forward.run(pilot.view())?.remove(1);
+    let latents = prior.sample(Stream::Pilot, PILOT, pair.generator.latent_size());
+    let features = forward.run(latents.view())?.remove(1);
     let whitening = Whitening::fit(real.view(), features.view())?;
 
     // The other divergences only rescale each latent's KL gradient, and a step of fixed length undoes that.
     let divergence = if settings.divergence == Divergence::Langevin { Divergence::Langevin } else { Divergence::Kl };
     let rule = FieldRule { divergence, whitening: &whitening, real: whitening.apply(real.view()).into() };
-    let first = settings.step_size.unwrap_or(2.0 * DISTANCE / (steps + 1) as f32) * prior.deviation();
-    let plan = Plan {
+    let step = Step::compile(context, &rule, context.tile, PILOT.max(context.count))?;
+    let pilot = Pilot { context, step: &step, forward, whitening: &whitening, start: Swarm { latents, features } };
+    let plan = |first: f32| Plan {
         method: "morph",
         divergence: Some(divergence),
-        step_sizes: (0..steps).map(|step| first * (steps - step) as f32 / steps as f32).collect(),
+        step_sizes: (0..steps).map(|step| first * prior.deviation() * (steps - step) as f32 / steps as f32).collect(),
         noise: settings.noise.unwrap_or(0.0),
         real_samples: Some(real.nrows()),
         pilot_samples: Some(PILOT),
         bandwidth: Some(whitening.bandwidth),
         ..Plan::default()
     };
-    let step = Step::compile(context, &rule, context.tile, PILOT.max(context.count))?;
-
-    let (mut field, tiles) =
-        (vec![Tensor::from(whitening.apply(features.view()))], (0..PILOT).step_by(context.tile).collect_vec());
-    for index in 0..steps - 1 {
-        let moved = engine.map(&tiles, |&first| {
-            let rows = (first..first + context.tile).map(|row| row % PILOT).collect_vec();
-            let mut randoms =
-                rows.iter().map(|row| RandomState::stream(Stream::Pilot, 1 + index * PILOT + row)).collect_vec();
-            let feeds = feeds(&field[index], rows.iter().map(|&row| row as f32));
-            step.run(&plan, index, pilot.select(Axis(0), &rows).view(), &mut randoms, &feeds)
-                .inspect(|_| bar.inc(context.tile as u64))
-        })?;
-        for (mut row, moved) in pilot.rows_mut().into_iter().zip(moved.iter().flat_map(|tile| tile.rows())) {
-            row.assign(&moved);
-        }
-        field.push(whitening.apply(forward.run(pilot.view())?[1].view()).into());
-    }
-    let outsiders = field.iter().map(|pilot| feeds(pilot, vec![-1.0; step.rows])).collect_vec();
+    let (plan, field) = match settings.step_size {
+        Some(first) => (plan(first), pilot.fly(&plan(first), steps - 1)?.0),
+        None => pilot.search(held_out.view(), steps, plan)?,
+    };
+    let outsiders =
+        field[..plan.step_sizes.len()].iter().map(|pilot| feeds(pilot, vec![-1.0; step.rows])).collect_vec();
     Ok(Flow { plan, step, feeds: Box::new(move |_| Ok(outsiders.clone())) })
+}
+
+/// The pilot's whitened features before each step.
+type Field = Vec<Tensor>;
+
+struct Pilot<'a> {
+    context: &'a Context<'a>,
+    step: &'a Step<'a>,
+    forward: Tiled,
+    whitening: &'a Whitening,
+    start: Swarm,
+}
+
+#[derive(Clone)]
+struct Swarm {
+    latents: Array2<f32>,
+    features: Array2<f32>,
+}
+
+impl Pilot<'_> {
+    /// Backs off from the longest distance until one plainly helps or the gain starts to fall, and keeps the best.
+    fn search(&self, held_out: ArrayView2<f32>, steps: usize, plan: impl Fn(f32) -> Plan) -> Result<(Plan, Field)> {
+        // The flow can please the discriminator with pixels beyond black or white, which saving then throws away.
+        let Context { pair, engine, tile, .. } = *self.context;
+        let clipping = pair.generator.exceeded_range().map(|PixelRange(low, high)| {
+            Tiled::compile(engine, tile, pair.generator.latent_size(), PILOT, |z| {
+                Ok(vec![pair.discriminator.apply(pair.generator.apply(z)?.clip(low, high))?.features])
+            })
+        });
+        let clipping = clipping.transpose()?;
+        let as_saved = |swarm: &Swarm| match &clipping {
+            Some(clipping) => clipping.run(swarm.latents.view()).map(|mut outputs| outputs.remove(0)),
+            None => Ok(swarm.features.clone()),
+        };
+        let validation = Validation::new(self.whitening, held_out, as_saved(&self.start)?.view());
+
+        let (mut trials, mut best) = (Vec::new(), None::<(Trial, Field)>);
+        for first in DISTANCES.map(|distance| 2.0 * distance / (steps + 1) as f32) {
+            let (field, moved) = self.fly(&plan(first), steps)?;
+            let trial = validation.judge(first, as_saved(&moved)?.view());
+            trials.push(trial);
+            if best.as_ref().is_some_and(|(best, _)| best.gain >= trial.gain) {
+                break;
+            }
+            if trial.helps() {
+                best = Some((trial, field));
+                if trial.gain >= AMPLE_GAIN {
+                    break;
+                }
+            }
+        }
+        let (plan, field) = match best {
+            Some((trial, field)) => (plan(trial.first_step), field),
+            None => (Plan { method: "none", step_sizes: Vec::new(), ..plan(0.0) }, Field::new()),
+        };
+        Ok((Plan { trials, ..plan }, field))
+    }
+
+    /// Takes the first steps of a plan, and returns the field and where the pilot ends.
+    fn fly(&self, plan: &Plan, steps: usize) -> Result<(Field, Swarm)> {
+        let (tile, bar) = (self.step.rows, self.context.progress.bar("calibrating", (PILOT * steps) as u64));
+        let Swarm { mut latents, mut features } = self.start.clone();
+        let mut field = vec![Tensor::from(self.whitening.apply(features.view()))];
+        for index in 0..steps {
+            let moved = self.context.engine.map(&(0..PILOT).step_by(tile).collect_vec(), |&first| {
+                let rows = (first..first + tile).map(|row| row % PILOT).collect_vec();
+                let random = |row: &usize| RandomState::stream(Stream::Pilot, 1 + index * PILOT + row);
+                let (z, feeds) =
+                    (latents.select(Axis(0), &rows), feeds(&field[index], rows.iter().map(|&row| row as f32)));
+                let moved = self.step.run(plan, index, z.view(), &mut rows.iter().map(random).collect_vec(), &feeds);
+                moved.inspect(|_| bar.inc(tile as u64))
+            })?;
+            for (mut row, moved) in latents.rows_mut().into_iter().zip(moved.iter().flat_map(|tile| tile.rows())) {
+                row.assign(&moved);
+            }
+            features = self.forward.run(latents.view())?.remove(1);
+            field.push(self.whitening.apply(features.view()).into());
+        }
+        Ok((field, Swarm { latents, features }))
+    }
 }
 
 /// `pilot` is its whitened features at one step, and `own` has each latent's index in it, or -1.

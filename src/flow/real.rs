@@ -10,9 +10,11 @@ use crate::{
     Result,
     data::{Npz, RandomState, SampleSet, Stream},
     error::ensure,
-    gan::{Pair, Reading, SampleFormat, Tiled},
+    gan::{Generator, Pair, Reading, SampleFormat, Tiled},
     graph::Engine,
 };
+
+const MAX_SCALE_RATIO: f32 = 50.0;
 
 pub enum Real {
     Samples(SampleSet),
@@ -30,6 +32,13 @@ impl Real {
         }
         SampleSet::open(path).map(Self::Samples)
     }
+
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Samples(set) => set.path(),
+            Self::Reference(reference) => &reference.path,
+        }
+    }
 }
 
 /// Real samples that are known to fit a pair.
@@ -45,14 +54,7 @@ impl<'a> RealReader<'a> {
             Real::Reference(reference) => return reference.check_fits(pair).map(|()| Self::Reference(reference)),
         };
         let (format, members) = (pair.generator.format, members(set, pair.generator.hints.class)?);
-        if let SampleFormat::Pictures { shape, .. } = format {
-            let found = set.picture(members[0], Some(shape))?.shape();
-            if found != shape {
-                tracing::warn!(
-                    "real images are {found} and generated ones {shape}; converting, scaling and cropping them to fit"
-                );
-            }
-        }
+        compare_with_generated(set, &members, &pair.generator)?;
         let discriminator = Tiled::compile(engine, tile, pair.generator.sample_size(), members.len(), |samples| {
             Ok(pair.discriminator.apply(samples)?.into())
         })?;
@@ -79,6 +81,29 @@ impl<'a> RealReader<'a> {
             }
         }
     }
+}
+
+/// Pictures can be fitted to the generator's. Vectors are taken as they are, so they must be on its scale.
+fn compare_with_generated(set: &SampleSet, members: &[usize], generator: &Generator) -> Result<()> {
+    if let SampleFormat::Pictures { shape, .. } = generator.format {
+        let found = set.picture(members[0], Some(shape))?.shape();
+        if found != shape {
+            tracing::warn!(
+                "real images are {found} and generated ones {shape}; converting, scaling and cropping them to fit"
+            );
+        }
+        return Ok(());
+    }
+    let some: Vec<Vec<f32>> = members.iter().take(32).map(|&index| generator.format.read(set, index)).try_collect()?;
+    let largest =
+        |values: &mut dyn Iterator<Item = &f32>| values.fold(1.0f32, |largest, value| largest.max(value.abs()));
+    let (real, generated) = (largest(&mut some.iter().flatten()), largest(&mut generator.examples.iter()));
+    ensure!(
+        real < MAX_SCALE_RATIO * generated,
+        "the values of {} reach {real:.0}, far beyond the generator's. Scale them as in training or, if they are pictures, give --image-shape",
+        set.path().display()
+    );
+    Ok(())
 }
 
 /// The samples of the class that is generated.

@@ -20,7 +20,7 @@ const VERSION: u32 = 1;
 pub struct Reference {
     pub(super) reading: Reading<Array2<f32>>,
     meta: Meta,
-    path: PathBuf,
+    pub(super) path: PathBuf,
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]

@@ -6,7 +6,9 @@ use itertools::Itertools;
 use ndarray::{Array2, Axis, s};
 
 use super::{
-    Method, Plan, Real, Settings, Starts, lift, morph, paper,
+    Method, Plan, Real, Settings, Starts, lift,
+    morph::{self, MIN_REAL_SAMPLES},
+    paper,
     real::RealReader,
     step::{Context, Flow},
 };
@@ -55,7 +57,10 @@ impl<'a> Refiner<'a> {
         progress: Progress,
     ) -> Result<Self> {
         for (name, value) in [("--step-size", settings.step_size), ("--noise", settings.noise)] {
-            ensure!(value.is_none_or(|value| value.is_finite() && value >= 0.0), "{name} must be zero or more");
+            ensure!(
+                value.is_none_or(|value| value.is_finite() && value >= 0.0),
+                "{name} must be a finite number, zero or more"
+            );
         }
         ensure!(settings.steps <= Some(MAX_STEPS), "--steps must be at most {MAX_STEPS}");
         ensure!(
@@ -65,20 +70,10 @@ impl<'a> Refiner<'a> {
         ensure!(settings.group.is_none() || settings.method == Method::Paper, "--group belongs to --method paper");
         let tile = settings.batch.map_or_else(|| pair.tile(engine), Ok)?;
         let context = Context { pair, real, settings, engine, tile, count: count.max(1), progress };
-        let flow = match (settings.method, real) {
+        let flow = match settings.method {
             _ if settings.steps == Some(0) => None,
-            (Method::Paper, _) => Some(paper::calibrate(&context)?),
-            (Method::Morph, Some(real)) => {
-                Some(morph::calibrate(&context, &RealReader::new(real, pair, engine, tile)?)?)
-            }
-            (Method::Morph, None) if pair.discriminator.scores_realness => Some(lift::calibrate(&context)?),
-            (Method::Morph, None) => {
-                let size = pair.discriminator.score_size;
-                tracing::warn!(
-                    "samples are left unrefined: nothing says which of the discriminator's {size} outputs means real. Give --real"
-                );
-                None
-            }
+            Method::Paper => Some(paper::calibrate(&context)?),
+            Method::Morph => calibrate_default(&context)?,
         };
         Ok(Self { flow, generator: &pair.generator, engine, progress, tile })
     }
@@ -150,6 +145,36 @@ impl<'a> Refiner<'a> {
         block.restore(&non_finite_rows(&block.z));
         Ok(block)
     }
+}
+
+/// The kernel flow if the real samples allow it, or else the lift. `None` where neither is safe.
+fn calibrate_default<'a>(context: &Context<'a>) -> Result<Option<Flow<'a>>> {
+    let Context { pair, engine, tile, settings, .. } = *context;
+    if let Some(real) = context.real.map(|real| RealReader::new(real, pair, engine, tile)).transpose()? {
+        if real.count() >= MIN_REAL_SAMPLES || settings.step_size.is_some() {
+            let flow = morph::calibrate(context, &real)?;
+            if flow.plan.step_sizes.is_empty() {
+                tracing::warn!(
+                    "samples are left unrefined: no distance brought them clearly nearer to held-out real ones. Check `refine inspect`, give more real samples, or force one with --step-size"
+                );
+            }
+            return Ok(Some(flow));
+        }
+        // A damaged set is an error even when it goes unused.
+        real.draw(MIN_REAL_SAMPLES, 0)?;
+        tracing::warn!(
+            "{} real samples are too few to morph toward safely, so they are not used. Give {MIN_REAL_SAMPLES} at least, and better thousands",
+            real.count()
+        );
+    }
+    if pair.discriminator.scores_realness {
+        return lift::calibrate(context).map(Some);
+    }
+    let size = pair.discriminator.score_size;
+    tracing::warn!(
+        "samples are left unrefined: nothing says which of the discriminator's {size} outputs means real. Give --real"
+    );
+    Ok(None)
 }
 
 impl Block {

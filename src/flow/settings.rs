@@ -1,6 +1,6 @@
 //! What a user can choose, and the record of what was chosen.
 
-use super::Divergence;
+use super::{Divergence, Trial};
 use crate::onnx::Model;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
@@ -36,14 +36,14 @@ pub struct Settings {
     /// For [`Method::Paper`]: how many latents, and how many real samples, interact.
     pub group: Option<usize>,
     pub gradient: Gradient,
-    /// Rows that run at once. It changes speed and memory, not results.
+    /// Rows that run at once. It changes results only through rounding.
     pub batch: Option<usize>,
 }
 
 /// The settings in force.
 #[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Plan {
-    /// `morph`, `lift` (morph without real samples), `paper`, or `none` for zero steps.
+    /// `morph`, `lift` (morph without real samples), `paper`, or `none` if samples are unrefined.
     pub method: &'static str,
     pub divergence: Option<Divergence>,
     /// One for each step.
@@ -54,6 +54,8 @@ pub struct Plan {
     pub pilot_samples: Option<usize>,
     /// What the kernel's exponent is divided by.
     pub bandwidth: Option<f32>,
+    /// The distances that were tried on the pilot.
+    pub trials: Vec<Trial>,
     /// The score that lower ones are lifted to.
     pub target_score: Option<f32>,
 }

@@ -1,6 +1,9 @@
 //! The latents that a run starts from: drawn from seeds, or read from a file.
 
-use std::{collections::HashMap, path::Path};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use itertools::Itertools;
 
@@ -8,14 +11,20 @@ use crate::{
     Result,
     data::{NpyArray, Npz, RandomState, SampleSet, Seeds},
     error::{ensure, invalid},
-    gan::Generator,
+    gan::{Generator, Prior},
 };
 
 /// The name and version of the format of `latents.npz`.
 pub const LATENTS_FORMAT: &str = "refine-latents";
 pub const LATENTS_VERSION: u32 = 1;
 
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub struct LatentsMeta {
+    pub prior: Prior,
+}
+
 pub struct Starts {
+    path: Option<PathBuf>,
     pub seeds: Seeds,
     /// An array of latents, and the row of each seed in it.
     stored: Option<(NpyArray, HashMap<u32, usize>)>,
@@ -23,7 +32,7 @@ pub struct Starts {
 
 impl Starts {
     pub fn from_seeds(seeds: Seeds) -> Self {
-        Self { seeds, stored: None }
+        Self { path: None, seeds, stored: None }
     }
 
     /// Reads an npy, or the array `z` of an npz. Rows are numbered by the npz's `seeds`, or else from 0, and `chosen`
@@ -32,7 +41,9 @@ impl Starts {
         let shown = path.display();
         let (latents, numbers) = if SampleSet::extension(path) == "npz" {
             let mut npz = Npz::open(path)?;
-            npz.meta::<serde::de::IgnoredAny>(LATENTS_FORMAT, LATENTS_VERSION)?;
+            if let Some(LatentsMeta { prior }) = npz.meta(LATENTS_FORMAT, LATENTS_VERSION)? {
+                ensure!(prior == generator.hints.prior, "{shown} was made with `--prior {prior}`; give that here too");
+            }
             let name = npz.names().into_iter().exactly_one().unwrap_or_else(|_| "z".into());
             (npz.array(&name)?, npz.has("seeds").then(|| npz.array("seeds")?.read()).transpose()?)
         } else {
@@ -61,7 +72,12 @@ impl Starts {
                 "the latent of seed {seed} in {shown} is not finite"
             );
         }
-        Ok(Self { seeds, stored: Some((latents, rows)) })
+        Ok(Self { path: Some(path.into()), seeds, stored: Some((latents, rows)) })
+    }
+
+    /// The file that the latents come from.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
     }
 
     pub fn count(&self) -> usize {

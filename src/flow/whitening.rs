@@ -20,6 +20,7 @@ const MEDIAN_SAMPLES: usize = 512;
 /// An affine map of the features, after which the kernel is `exp(-|a - b|^2)`.
 pub(super) struct Whitening {
     mean: Array1<f32>,
+    scale: Array1<f32>,
     matrix: Array2<f32>,
     /// The squared distance between whitened features that the map scales to 1.
     pub bandwidth: f32,
@@ -51,13 +52,23 @@ impl Whitening {
         factor.L().solve_lower_triangular_in_place(&mut inverse);
         let matrix = Array2::from_shape_fn((width, width), |(from, to)| (scale[from] * inverse[(to, from)]) as f32);
 
-        let mut whitening = Self { mean: mean.mapv(|value| value as f32), matrix, bandwidth: 1.0 };
+        let mut whitening = Self {
+            mean: mean.mapv(|value| value as f32),
+            scale: scale.mapv(|value| value as f32),
+            matrix,
+            bandwidth: 1.0,
+        };
         let spread = real.slice(s![..;real.nrows().div_ceil(MEDIAN_SAMPLES), ..]);
         let median = median_squared_distance(whitening.apply(spread).view());
         whitening.bandwidth =
             BANDWIDTH * median.ok_or_else(|| invalid!("--real needs at least two different samples"))?;
         whitening.matrix /= whitening.bandwidth.sqrt();
         Ok(whitening)
+    }
+
+    /// Zero mean and unit variance, with the correlations left in.
+    pub fn standardise(&self, features: ArrayView2<f32>) -> Array2<f32> {
+        (&features - &self.mean) * &self.scale
     }
 
     pub fn apply(&self, features: ArrayView2<f32>) -> Array2<f32> {
@@ -70,14 +81,16 @@ impl Whitening {
     }
 }
 
+pub(super) fn squared_distances(a: ArrayView2<f32>, b: ArrayView2<f32>) -> Array2<f32> {
+    let lengths = |rows: ArrayView2<f32>| rows.pow2().sum_axis(Axis(1));
+    a.dot(&b.t()) * -2.0 + lengths(a).insert_axis(Axis(1)) + lengths(b)
+}
+
 /// Over the pairs of rows that differ, so that duplicates in a data set cannot make it zero.
-fn median_squared_distance(points: ArrayView2<f32>) -> Option<f32> {
-    let products = points.dot(&points.t());
-    let distance = |(a, b): (usize, usize)| {
-        let lengths = products[(a, a)] + products[(b, b)];
-        Some(lengths - 2.0 * products[(a, b)]).filter(|distance| *distance > 1e-5 * lengths)
-    };
-    let mut distances = (0..points.nrows()).tuple_combinations().filter_map(distance).collect_vec();
+pub(super) fn median_squared_distance(points: ArrayView2<f32>) -> Option<f32> {
+    let (all, rounding) = (squared_distances(points, points), 1e-4 * points.pow2().sum() / points.nrows() as f32);
+    let pairs = (0..points.nrows()).tuple_combinations::<(_, _)>();
+    let mut distances = pairs.map(|pair| all[pair]).filter(|&distance| distance > rounding).collect_vec();
     let middle = distances.len() / 2;
     (!distances.is_empty()).then(|| *distances.select_nth_unstable_by(middle, f32::total_cmp).1)
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Result,
-    data::Stream,
+    data::{PictureShape, Stream},
     error::{ensure, invalid},
     graph::{Builder, Engine, Graph, Var},
     onnx::Model,
@@ -21,12 +21,16 @@ use crate::{
 /// About this many generated values decide the format.
 const FORMAT_EVIDENCE: usize = 1 << 15;
 
+const WITNESS_ROWS: usize = 5;
+
 /// What the user knows of a pair and its files do not say.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hints {
     pub prior: Prior,
     /// Measured from generated samples if not given.
     pub range: Option<PixelRange>,
+    /// The sizes of one picture, channels first or last, for a generator whose output is flat.
+    pub image_shape: Option<[usize; 3]>,
     /// The class to generate, for conditional models.
     pub class: Option<u32>,
 }
@@ -40,7 +44,7 @@ pub struct Generator {
     pub sample_shape: Vec<usize>,
     pub format: SampleFormat,
     /// A few generated samples.
-    pub(super) examples: Array2<f32>,
+    pub examples: Array2<f32>,
 }
 
 impl Generator {
@@ -57,20 +61,38 @@ impl Generator {
         let size = latent_shape.iter().fold(1usize, |size, &axis| size.saturating_mul(axis));
         ensure!((1..=MAX_ELEMENTS).contains(&size), "its latent {input} must have from 1 to {MAX_ELEMENTS} elements");
 
-        let latents = hints.prior.sample(Stream::Witness, 2, size);
-        let witness = latents.into_shape_with_order([&[2], &latent_shape[..]].concat()).expect("the sizes agree");
+        let latents = hints.prior.sample(Stream::Witness, WITNESS_ROWS, size);
+        let witness =
+            latents.into_shape_with_order([&[WITNESS_ROWS], &latent_shape[..]].concat()).expect("the sizes agree");
         let pruned = model.computing(largest_output(model).map(|port| &port.name));
         ensure!(pruned.inputs.contains(input), "its output does not depend on its input {input}");
         let network = Network::new(pruned, vec![(input.name.clone(), witness)], hints.class, adapt)?;
         ensure!(hints.class.is_none() || network.is_conditional(), "it takes no class label; leave out --class");
 
+        ensure!(
+            !network.mixes_rows()?,
+            "each sample depends on the others in its batch. Export the model in evaluation mode"
+        );
+
         let (_, unit) = network.unit()?;
         let sample_shape = unit.node(unit.outputs()[0].1).shape[1..].to_vec();
-        let count = (FORMAT_EVIDENCE / sample_shape.iter().product::<usize>()).clamp(2, 32);
+        let count = (FORMAT_EVIDENCE / sample_shape.iter().product::<usize>()).clamp(3, 31) | 1;
         let builder = Builder::new();
         let samples = network.apply(&[builder.constant(hints.prior.sample(Stream::Witness, count, size))])?;
         let examples = matrix(&samples[0].evaluate()?)?;
-        let format = SampleFormat::detect(&sample_shape, examples.view(), hints.range)?;
+        let sizes = hints.image_shape.as_ref().map_or(&sample_shape[..], |sizes| sizes);
+        let fits = |(shape, _): (PictureShape, _)| {
+            shape
+                .height
+                .checked_mul(shape.width)
+                .is_some_and(|area| area.saturating_mul(shape.channels) == examples.ncols())
+        };
+        ensure!(
+            hints.image_shape.is_none() || PictureShape::of_sample(sizes).is_some_and(fits),
+            "--image-shape {sizes:?} is not a picture of the {} values that it makes; give C,H,W or H,W,C",
+            examples.ncols()
+        );
+        let format = SampleFormat::detect(sizes, examples.view(), hints.range)?;
         Ok(Self { network, hints: *hints, latent_shape, sample_shape, format, examples })
     }
 
@@ -80,6 +102,12 @@ impl Generator {
 
     pub fn sample_size(&self) -> usize {
         self.sample_shape.iter().product()
+    }
+
+    /// The pixel range, if samples go beyond it and are clipped when saved.
+    pub fn exceeded_range(&self) -> Option<PixelRange> {
+        let SampleFormat::Pictures { range, .. } = self.format else { return None };
+        self.examples.iter().any(|value| !(range.0..=range.1).contains(value)).then_some(range)
     }
 
     /// Rows of latents to rows of samples.

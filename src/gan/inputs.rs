@@ -22,6 +22,11 @@ fn row_size(port: &Port) -> usize {
     row_shape(port).unwrap_or_default().iter().fold(1, |size, axis| size.saturating_mul(axis.unwrap_or(1 << 10)))
 }
 
+/// Unconditional models of a conditional design keep a label with no elements.
+pub(super) fn is_empty(port: &Port) -> bool {
+    row_size(port) == 0
+}
+
 /// The input that takes the latent or the sample, as opposed to a label.
 pub(super) fn main_input(model: &Model) -> Result<&Port> {
     let is_named = |port: &Port| matches!(port.name.to_lowercase().as_str(), "z" | "latent" | "latents" | "noise");
@@ -55,7 +60,11 @@ pub(super) fn label_value(port: &Port, class: Option<u32>, rows: usize) -> Resul
         (Some(DType::I32), 1) => ArrayD::from_elem(shape, class()? as i32).into(),
         (Some(DType::F32), 2..) if shape[1] == width => {
             let class = class()? as usize;
-            ensure!(class < width, "it has the classes 0 to {}, so --class {class} is out of range", width - 1);
+            ensure!(
+                class < width,
+                "its input {port} has the classes 0 to {}, so --class {class} is out of range",
+                width - 1
+            );
             let one_hot = Array2::from_shape_fn((rows, width), |(_, column)| f32::from(column == class));
             one_hot.into_shape_with_order(shape).map_err(|_| not_a_label())?.into()
         }

@@ -12,12 +12,15 @@ use std::{
 use itertools::Itertools;
 use ndarray::{ArrayD, Axis};
 
-use super::{inputs::label_value, rebatch};
+use super::{
+    inputs::{is_empty, label_value},
+    rebatch,
+};
 use crate::{
     Error, Result,
     error::{ensure, invalid, unsupported},
     graph::{Builder, Graph, Var},
-    onnx::{Model, Tensor},
+    onnx::{Model, NodeProto, Tensor},
     runtime,
 };
 
@@ -43,7 +46,8 @@ type Adapter = fn(&Graph, usize) -> Result<Graph>;
 
 pub struct Network {
     model: Model,
-    /// The inputs that vary by row, each with sample rows. All other inputs are labels.
+    /// The inputs that vary by row, each with sample rows. All other inputs are labels. The number of rows is odd,
+    /// so that two blocks of an even batch differ.
     witness: Vec<(String, ArrayD<f32>)>,
     class: Option<u32>,
     adapt: Adapter,
@@ -57,18 +61,22 @@ impl Network {
         let main = model.inputs.iter().find(|port| port.name == witness[0].0);
         let declared = main.and_then(|port| *port.shape.as_ref()?.first()?).filter(|&size| size > 0);
         ensure!(declared <= Some(MAX_FIXED_BATCH), "its batch is fixed above the limit of {MAX_FIXED_BATCH}");
+        let is_training = |node: &&NodeProto| node.get::<i64>("training_mode") == Some(1) || node.results().count() > 1;
+        if let Some(node) = model.nodes.iter().filter(|node| node.is("BatchNormalization")).find(is_training) {
+            return Err(unsupported!("{} is in training mode. Export the model again after `.eval()`", node.label()));
+        }
         let graphs = Mutex::default();
         let mut network = Self { model, witness, class, adapt, unit: 1, batching: Batching::Dynamic, graphs };
 
         let trials = declared.as_ref().map_or(TRIAL_BATCHES, std::slice::from_ref);
         let first_run =
-            trials.iter().map(|&unit| Ok((unit, network.run_untouched(0, unit)?))).find_or_first(Result::is_ok);
+            trials.iter().map(|&unit| Ok((unit, network.run_untouched(0..unit)?))).find_or_first(Result::is_ok);
         let (unit, first) = first_run.expect("there is a size to try").map_err(|error: Error| match class {
             Some(class) if network.is_conditional() => error.about(format!("with --class {class}")),
             _ => error,
         })?;
         network.unit = unit;
-        let second = network.run_untouched(unit, unit)?;
+        let second = network.run_untouched(unit..2 * unit)?;
         // Three blocks, so that rows which are swapped or repeated show.
         let expected = [&first[..], &second, &first].concat();
 
@@ -101,6 +109,17 @@ impl Network {
         let graph = self.build(rows)?;
         self.graphs.lock().unwrap_or_else(PoisonError::into_inner).insert(rows, graph.clone());
         Ok(graph)
+    }
+
+    /// Whether a row's result depends on the others in the smallest batch that the model takes.
+    pub fn mixes_rows(&self) -> Result<bool> {
+        if self.unit == 1 {
+            return Ok(false);
+        }
+        let (usual, altered) =
+            (self.run_untouched(0..self.unit)?, self.run_untouched([0].into_iter().chain(2..=self.unit))?);
+        let row = usual.len() / self.unit;
+        Ok(!agree(&altered[..row].to_vec().into(), &usual[..row]))
     }
 
     /// The smallest batch that the model takes as it is, and its graph.
@@ -146,8 +165,9 @@ impl Network {
     }
 
     /// The first output of the model as the user gave it.
-    fn run_untouched(&self, first: usize, rows: usize) -> Result<Vec<f32>> {
-        let outputs = runtime::evaluate(&self.model, &[self.feeds(first..first + rows), self.labels(rows)?].concat())?;
+    fn run_untouched(&self, chosen: impl Iterator<Item = usize> + Clone) -> Result<Vec<f32>> {
+        let rows = chosen.clone().count();
+        let outputs = runtime::evaluate(&self.model, &[self.feeds(chosen), self.labels(rows)?].concat())?;
         let port = &self.model.outputs[0];
         let values = outputs[0].floats().map_err(|error| error.about(format!("its output {port}")))?;
         ensure!(values.iter().all(|value| value.is_finite()), "it returns NaN or infinity; check its weights");
@@ -169,6 +189,11 @@ impl Network {
 
     fn labels(&self, rows: usize) -> Result<Vec<(&str, Tensor)>> {
         let ports = self.model.inputs.iter().filter(|port| !self.is_varying(&port.name));
+        if let Some((first, second)) = ports.clone().filter(|port| !is_empty(port)).next_tuple() {
+            return Err(unsupported!(
+                "it has the extra inputs {first} and {second}, where only one class label can be filled. Export it with its weights, and other inputs fixed"
+            ));
+        }
         ports.map(|port| Ok((port.name.as_str(), label_value(port, self.class, rows)?))).collect()
     }
 

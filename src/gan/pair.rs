@@ -57,6 +57,11 @@ impl Pair {
                 tracing::info!("the {role}'s batch is {}", network.batching);
             }
         }
+        if pair.discriminator.network.mixes_rows()? {
+            tracing::warn!(
+                "the discriminator compares the samples of a batch, so a seed's result depends on its neighbours"
+            );
+        }
         Ok(pair)
     }
 

@@ -51,6 +51,9 @@ impl FeatureOptions {
     pub fn embedder(&self, saved: Option<&Recipe>, engine: &Engine, progress: Progress) -> Result<Embedder> {
         let network =
             self.network.clone().or_else(|| saved.and_then(|recipe| recipe.network.parse().ok())).unwrap_or_default();
+        if let (None, NetworkChoice::Onnx(name)) = (&self.network, &network) {
+            ensure!(name.exists(), "the statistics were made with {}; give its path with --features", name.display());
+        }
         let resize = self.resize.or(saved.map(|recipe| recipe.resize)).unwrap_or_default();
         Ok(Embedder::new(
             FeatureNetwork::open(&network, self.weights.as_deref(), progress)?,

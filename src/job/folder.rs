@@ -10,9 +10,9 @@ use ndarray::Array2;
 
 use crate::{
     Result,
-    data::{NpySpool, NpzWriter, Overwrite, Seeds, check_writable, write_atomically},
-    error::FileContext,
-    flow::{Block, LATENTS_FORMAT, LATENTS_VERSION},
+    data::{NpySpool, NpzWriter, Overwrite, Seeds, check_writable, is_same_file, write_atomically},
+    error::{FileContext, ensure},
+    flow::{Block, LATENTS_FORMAT, LATENTS_VERSION, LatentsMeta},
     gan::{Generator, SampleFormat},
     report::{Comparison, Report},
 };
@@ -57,6 +57,20 @@ impl Folder {
         Ok(folder)
     }
 
+    /// Fails if the run would replace one of its own inputs, or add to the real samples.
+    pub fn check_apart_from(&self, input: &Path) -> Result<()> {
+        let absolute = std::path::absolute(&self.path).writing(&self.path)?;
+        let is_own = [LATENTS, VECTORS].iter().any(|name| is_same_file(&self.path.join(name), input));
+        let is_inside =
+            absolute.ancestors().take_while(|folder| !folder.ends_with("..")).any(|folder| is_same_file(folder, input));
+        ensure!(
+            !is_own && !is_inside,
+            "the results would go into or replace the input {}; choose another --out",
+            input.display()
+        );
+        Ok(())
+    }
+
     /// Writes samples that are pictures, and hands back those that are not.
     pub fn save_pictures(&self, seeds: &[u32], samples: Array2<f32>) -> Result<Option<Array2<f32>>> {
         for (&seed, sample) in seeds.iter().zip(samples.rows()) {
@@ -80,6 +94,7 @@ impl Folder {
 /// The arrays with a row for each seed, gathered on disk.
 pub(super) struct Ledger<'a> {
     folder: &'a Folder,
+    meta: LatentsMeta,
     seeds: NpySpool<i64>,
     z0: NpySpool<f32>,
     z: NpySpool<f32>,
@@ -92,7 +107,8 @@ impl<'a> Ledger<'a> {
         fs::create_dir_all(path).writing(path)?;
         let latents = || NpySpool::new(path, &generator.latent_shape);
         let vectors = NpySpool::new(path, &generator.sample_shape)?;
-        Ok(Self { folder, seeds: NpySpool::new(path, &[])?, z0: latents()?, z: latents()?, vectors })
+        let meta = LatentsMeta { prior: generator.hints.prior };
+        Ok(Self { folder, meta, seeds: NpySpool::new(path, &[])?, z0: latents()?, z: latents()?, vectors })
     }
 
     pub fn add(&mut self, block: &Block, vectors: Option<Array2<f32>>) -> Result<()> {
@@ -110,7 +126,7 @@ impl<'a> Ledger<'a> {
             write_atomically(&path.join(VECTORS), *overwrite, |file| self.vectors.write_to(file))?;
         }
         write_atomically(&path.join(LATENTS), *overwrite, |file| {
-            let mut npz = NpzWriter::new(file, LATENTS_FORMAT, LATENTS_VERSION, ())?;
+            let mut npz = NpzWriter::new(file, LATENTS_FORMAT, LATENTS_VERSION, self.meta)?;
             npz.add_spool("seeds", self.seeds)?;
             npz.add_spool("z0", self.z0)?;
             npz.add_spool("z", self.z)?;

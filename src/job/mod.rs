@@ -65,6 +65,10 @@ impl Job<'_> {
     pub fn run(&self, engine: &Engine, out: &Path, overwrite: Overwrite, progress: Progress) -> Result<Report> {
         let (generator, count) = (&self.pair.generator, self.starts.count());
         let folder = Folder::check(out, overwrite, &self.starts.seeds, generator)?;
+        [self.starts.path(), self.real.map(Real::path)]
+            .into_iter()
+            .flatten()
+            .try_for_each(|input| folder.check_apart_from(input))?;
         let started = Instant::now();
         let refiner = Refiner::new(self.pair, self.real, self.settings, engine, count, progress)?;
         let calibration = started.elapsed().as_secs_f64();

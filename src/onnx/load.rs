@@ -72,6 +72,7 @@ fn parse(bytes: Bytes, path: Option<&Path>) -> Result<Model> {
     // PyTorch checkpoints are zip files or pickles.
     let remedy = match bytes.as_ref() {
         [b'P', b'K', ..] | [0x80, 2..=5, ..] => "it looks like a PyTorch or pickle checkpoint. Export it to ONNX first",
+        pointer if pointer.starts_with(b"version https://git-lfs") => "it is a Git LFS pointer. Run `git lfs pull`",
         _ => "it is truncated or in another format. Copy or export it again",
     };
     let not_onnx = || invalid!("not a complete ONNX model: {remedy}");

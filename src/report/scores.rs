@@ -57,8 +57,7 @@ impl ScoreReport<'_> {
     pub fn markdown(&self) -> String {
         let mut lines = self.table().into_iter().map(|cells| format!("| {} |", cells.join(" | "))).collect_vec();
         lines.insert(1, "|---".repeat(self.results.stages().len() + 1) + "|");
-        let escape = |c: char| if "\\`*_[]<>|&~#!@$".contains(c) { format!("\\{c}") } else { c.into() };
-        let heading: String = self.heading().chars().map(escape).collect();
+        let heading = escape_markdown(&self.heading());
         let verdicts = self.checks.iter().map(|check| format!("\n- {}", verdict(check))).join("");
         format!("### refine eval\n\n{heading}\n\n{}\n{verdicts}\n", lines.join("\n"))
     }
@@ -70,11 +69,18 @@ impl ScoreReport<'_> {
         };
         let cases = self.results.stages().into_iter().enumerate().map(case).collect_vec();
         let failures = self.checks.iter().filter(|check| !check.passed).count();
-        let values =
-            context! { cases => Serde(cases), failures, network => self.field("network"), text => self.text() };
-        // The name's ending turns on escaping.
-        let xml = Environment::new().render_named_str("junit.xml", include_str!("junit.xml"), values);
-        xml.map_err(|cause| Error::Environment(cause.to_string()))
+        render_junit(
+            context! { cases => Serde(cases), failures, network => self.field("network"), text => self.text() },
+        )
+    }
+
+    /// For an evaluation that could not be done, so that an earlier verdict does not stand in for it.
+    pub fn junit_of_error(error: &Error) -> Result<String> {
+        render_junit(context! { error => printable(&error.to_string()) })
+    }
+
+    pub fn markdown_of_error(error: &Error) -> String {
+        format!("### refine eval\n\nNo result: {}\n", escape_markdown(&printable(&error.to_string())))
     }
 
     fn heading(&self) -> String {
@@ -84,7 +90,7 @@ impl ScoreReport<'_> {
 
     fn field(&self, key: &str) -> String {
         match self.protocol.get(key) {
-            Some(Value::String(text)) => text.replace(char::is_control, " "),
+            Some(Value::String(text)) => printable(text),
             None | Some(Value::Null) => "unknown".into(),
             Some(other) => other.to_string(),
         }
@@ -93,7 +99,8 @@ impl ScoreReport<'_> {
     /// A header, then a row for each metric that could be computed.
     fn table(&self) -> Vec<Vec<String>> {
         let stages = self.results.stages();
-        let row = |(name, digits, read): Row| {
+        let row = |(name, usual, read): Row| {
+            let digits = decimals(read(&self.results.figures).0.unwrap_or_default(), usual);
             let cell = |figures| match read(figures) {
                 (Some(value), Some([low, high])) => {
                     Some(format!("{value:.digits$} ({low:.digits$} to {high:.digits$})"))
@@ -110,10 +117,30 @@ impl ScoreReport<'_> {
     }
 }
 
+fn render_junit(values: minijinja::Value) -> Result<String> {
+    // The name's ending turns on escaping.
+    let xml = Environment::new().render_named_str("junit.xml", include_str!("junit.xml"), values);
+    xml.map_err(|cause| Error::Environment(cause.to_string()))
+}
+
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+fn escape_markdown(text: &str) -> String {
+    text.chars().map(|c| if "\\`*_[]<>|&~#!@$".contains(c) { format!("\\{c}") } else { c.into() }).collect()
+}
+
+/// At least `usual` decimals, and enough for three digits of a small value.
+fn decimals(value: f64, usual: usize) -> usize {
+    if value == 0.0 { usual } else { ((2.0 - value.abs().log10().floor()) as usize).clamp(usual, 9) }
+}
+
 fn verdict(&Check { stage, baseline, fid, tolerance, passed }: &Check) -> String {
+    let digits = decimals(baseline, 3);
     let word = if passed { "passed" } else { "FAILED" };
     format!(
-        "gate {word} ({stage}): FID {fid:.3} against {baseline:.3}, a change of {:+.3} where {tolerance:+.3} is allowed",
+        "gate {word} ({stage}): FID {fid:.digits$} against {baseline:.digits$}, a change of {:+.digits$} where {tolerance:+.digits$} is allowed",
         fid - baseline
     )
 }

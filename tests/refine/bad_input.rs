@@ -51,7 +51,7 @@ fn real_sets() {
     desk.write("empty/readme.txt", "");
     desk.write("empty.zip", zip_bytes(&[]));
     desk.write("empty.npy", npy_bytes(&ArrayD::<u8>::zeros(vec![0, 8, 12, 3])));
-    desk.write("same.npy", npy_bytes(&ArrayD::<u8>::zeros(vec![5, 8, 12, 3])));
+    desk.write("same.npy", npy_bytes(&ArrayD::<u8>::zeros(vec![60, 8, 12, 3])));
     desk.write("cut.npy", &desk.read("real.npy")[..900]);
     desk.write("cut.zip", b"PK\x03\x04");
     desk.write("broken/a.png", b"\x89PNG");

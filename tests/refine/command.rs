@@ -10,7 +10,7 @@ use crate::support::*;
 /// A small DCGAN with images of 12 by 8, and `real.npy`.
 pub fn dcgan() -> Desk {
     let desk = Desk::with_pair(&fixture("exports/dcgan-opset11"));
-    desk.write("real.npy", npy_bytes(&random(1, &[40, 8, 12, 3]).mapv(|value| (128.0 + 40.0 * value) as u8)));
+    desk.write("real.npy", npy_bytes(&random(1, &[200, 8, 12, 3]).mapv(|value| (128.0 + 40.0 * value) as u8)));
     desk
 }
 
@@ -97,6 +97,13 @@ fn nothing_is_overwritten_unasked() {
     desk.fails("grad PAIR --out real.npy", 2, "--overwrite");
     desk.fails("grad PAIR --out ./g.onnx --overwrite", 2, "one of the inputs");
     desk.fails("PAIR --out real.npy", 2, "is a file");
+    desk.refine("--prior uniform");
+    desk.fails("PAIR --out other --latents out/latents.npz", 2, "--prior uniform");
+    for line in
+        ["--out out --latents out/latents.npz --prior uniform", "--out out --real out", "--out out/new --real out"]
+    {
+        desk.fails(&format!("PAIR {line} --overwrite"), 2, "replace the input");
+    }
 }
 
 #[cfg(unix)]
@@ -112,7 +119,7 @@ fn file_names_stay_text_in_the_report() {
 #[test]
 fn the_demo_needs_no_files() {
     let desk = Desk::new();
-    assert!(desk.succeeds("--quiet demo --out out --seeds 0-7 --steps 1").contains("8 samples"));
+    assert!(desk.succeeds("--quiet demo --out out --seeds 0-7").contains("8 samples"));
     let report = desk.json("out/report.json");
     assert_eq!((&report["method"], &report["real_samples"]), (&"morph".into(), &2048.into()));
     assert_eq!(Picture::decode(&desk.read("out/seed0007.png")).unwrap().shape().to_string(), "32x32 RGB");

@@ -83,7 +83,7 @@ fn a_generator_scores_as_its_saved_images_do_and_writes_nothing() {
     assert_same_figures(&both, &refined);
     assert_same_figures(&both["before"], &plain);
     assert_eq!(bench.0.list(""), files);
-    assert_eq!((&both["network"], &both["count"], &both["real_count"]), (&"net.onnx".into(), &100.into(), &40.into()));
+    assert_eq!((&both["network"], &both["count"], &both["real_count"]), (&"net.onnx".into(), &100.into(), &200.into()));
 
     bench.0.write("last.onnx", network(1, true).to_bytes().unwrap());
     assert_same_figures(&bench.eval("real.npy plain --features last.onnx"), &plain);
@@ -172,7 +172,8 @@ fn the_gate_passes_fails_and_refuses() {
     assert!(summary.contains("gate passed") && summary.contains("gate FAILED") && summary.contains("net.onnx"));
     bench.exits(0, &gate("--gen worse.onnx --range -1,1 --tolerance 100000%"));
 
-    bench.refuses(&gate("--gen g.onnx --resize clean-fid"), "resize was");
+    bench.refuses(&gate("--gen g.onnx --resize clean-fid --junit r/junit.xml"), "resize was");
+    assert!(String::from_utf8(bench.0.read("r/junit.xml")).unwrap().contains("<error message"));
     bench.refuses(&gate("PAIR"), "refinement was");
     bench.refuses(&gate("--gen g.onnx --any-seeds").replace("0-499", "0-99"), "count was 500 and is 100");
     bench.refuses(&gate("--gen g.onnx").replace("0-499", "500-999"), "--any-seeds");

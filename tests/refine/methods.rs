@@ -116,6 +116,24 @@ fn morphing_brings_samples_toward_the_real_ones() {
 }
 
 #[test]
+fn the_default_backs_off_where_moving_does_not_help() {
+    let (g, d) = (perceptron(1, 3, 2), perceptron(3, 2, 1));
+    let desk = Desk::with_models(&g, &d);
+    let first_step = |count: usize, shift: f32, options: &str| {
+        let real = run(&g, &(random(9, &[count, 3]) + shift).into_dimensionality().unwrap());
+        desk.write("real.npy", npy_bytes(&real.into_dyn()));
+        desk.refine(&format!("--real real.npy {options}"));
+        let report = desk.json("out/report.json");
+        (report["method"].as_str().unwrap().to_owned(), report["step_sizes"][0].as_f64())
+    };
+    assert_eq!(first_step(2000, 1.5, "").0, "morph");
+    // The generator is right already.
+    assert_eq!(first_step(2000, 0.0, ""), ("none".into(), None));
+    assert_eq!(first_step(2000, 0.0, "--step-size 0.25"), ("morph".into(), Some(0.25)));
+    assert_eq!(first_step(10, 1.5, "").0, "lift");
+}
+
+#[test]
 fn all_three_gradient_sources_agree() {
     let desk = dcgan();
     for batch in [1, 5] {
@@ -160,8 +178,12 @@ fn a_users_own_gradient_graph_needs_only_a_score_and_its_gradient() {
     for method in ["", "--real real.npy --method paper --steps 2"] {
         assert_same(&desk.refine(&format!("{method} --grad-graph own.onnx")).z, &desk.refine(method).z, method);
     }
-    desk.fails("PAIR --out x --real real.npy --grad-graph own.onnx", 2, "the output `features`");
+    desk.fails("PAIR --out x --real real.npy --step-size 0.1 --grad-graph own.onnx", 2, "the output `features`");
     desk.fails("PAIR --out x --grad-graph g.onnx", 2, "the input `z`");
+    let mut downhill = own.clone();
+    downhill.nodes.splice(4.., [node("Neg", "row", "minus"), node("Expand", "minus shape", "gradient")]);
+    desk.write("downhill.onnx", downhill.to_bytes().unwrap());
+    desk.fails("PAIR --out x --grad-graph downhill.onnx", 2, "check its sign");
     own.weights.insert("v".into(), random(4, &[2, 1]).into());
     desk.write("other.onnx", own.to_bytes().unwrap());
     desk.fails("PAIR --out x --grad-graph other.onnx", 2, "not that of this generator");

@@ -46,7 +46,8 @@ fn dinov2_equals_transformers() {
 #[ignore = "downloads weights"]
 fn both_inceptions_equal_timm_and_pytorch_fid() {
     // An empty cache, so that the download itself is tested.
-    let desk = crate::command::dcgan();
+    let desk = Desk::new();
+    desk.write("real.npy", npy_bytes(&random(1, &[4, 8, 8, 3]).mapv(|value| (99.0 * value) as u8)));
     let mut command = desk.command("stats real.npy --out real.npz");
     command.env("ORT_DYLIB_PATH", &gan_refine::runtime::Library::get().unwrap().path).env_remove("REFINE_OFFLINE");
     command.env("REFINE_CACHE_DIR", desk.path("cache")).env("HF_HUB_CACHE", desk.path("hub")).assert().success();

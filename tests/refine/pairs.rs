@@ -113,6 +113,20 @@ fn the_batch_axis_is_tested_not_trusted() {
 }
 
 #[test]
+fn a_generator_that_mixes_its_rows_is_refused() {
+    let refusal = |nodes| {
+        let mut model = followed_by(perceptron(1, 3, 2), nodes, &[2, 2]);
+        (model.inputs, _) = (vec![port("x", &[2, 3])], model.weights.insert("k".into(), vec![1.0f32; 2].into()));
+        Generator::new(&model, &Hints::default()).err().unwrap().to_string()
+    };
+    let centred = vec![node("ReduceMean", "y", "mean").with("axes", vec![0]), node("Sub", "y mean", "out")];
+    assert!(refusal(centred).contains("evaluation mode"));
+    assert!(
+        refusal(vec![node("BatchNormalization", "y k k k k", "out m v").with("training_mode", 1)]).contains(".eval()")
+    );
+}
+
+#[test]
 fn inspect_prints_what_was_understood() {
     let desk = Desk::with_pair(&fixture("exports/dcgan-batch1-opset17"));
     let text = desk.succeeds("inspect PAIR");

@@ -64,6 +64,36 @@ fn every_container_gives_the_same_pictures() {
 }
 
 #[test]
+fn overshoot_is_not_taken_for_another_range() {
+    let (desk, unit) = (Desk::new(), pixels().mapv(|level| f32::from(level) / 255.0));
+    let read = |values: ArrayD<f32>| {
+        desk.write("set.npy", npy_bytes(&values));
+        SampleSet::open(&desk.path("set.npy")).unwrap().picture(0, None)
+    };
+    let ringing = unit.mapv(|value| {
+        if value == 0.0 {
+            -0.22
+        } else if value == 1.0 {
+            1.24
+        } else {
+            value
+        }
+    });
+    assert_eq!(read(ringing).unwrap(), read(unit.clone()).unwrap());
+    assert!(read(unit * 1.3 - 0.3).unwrap_err().to_string().contains("unclear"));
+}
+
+#[test]
+fn flat_samples_become_pictures_on_request() {
+    let desk = Desk::with_models(&perceptron(1, 3, 288), &perceptron(3, 288, 1));
+    desk.write("real.npy", npy_bytes(&pixels()));
+    desk.fails("PAIR --out out --real real.npy", 2, "--image-shape");
+    desk.fails("PAIR --out out --image-shape 3,8,8", 2, "288 values");
+    desk.refine("--real real.npy --image-shape 3,8,12 --range -2,2");
+    assert_eq!(Picture::decode(&desk.read("out/seed0000.png")).unwrap().shape(), SHAPE);
+}
+
+#[test]
 fn labels_come_from_an_npz_or_a_dataset_json() {
     let (desk, pixels) = (Desk::new(), pixels());
     let labels = ndarray::array![4i64, 0, 4, 1, 1, 4].into_dyn();
@@ -87,12 +117,12 @@ fn labels_come_from_an_npz_or_a_dataset_json() {
 #[test]
 fn only_the_generated_class_counts_as_real() {
     let desk = Desk::with_pair(&fixture("exports/conditional-opset15"));
-    let (samples, labels) = (random(1, &[30, 5]), ArrayD::from_shape_fn(vec![30], |at| at[0] as i64 / 10));
+    let (samples, labels) = (random(1, &[300, 5]), ArrayD::from_shape_fn(vec![300], |at| at[0] as i64 / 100));
     desk.write(
         "all.npz",
         zip_bytes(&[("samples.npy".into(), npy_bytes(&samples)), ("labels.npy".into(), npy_bytes(&labels))]),
     );
-    desk.write("own.npy", npy_bytes(&samples.slice_axis(Axis(0), (20..).into()).to_owned()));
+    desk.write("own.npy", npy_bytes(&samples.slice_axis(Axis(0), (200..).into()).to_owned()));
     assert_same(&desk.refine("--class 2 --real all.npz").z, &desk.refine("--class 2 --real own.npy").z, "class 2");
     desk.fails("PAIR --out x --class 3 --real all.npz", 2, "no samples of class 3");
 }

@@ -47,7 +47,7 @@ impl Custom {
         let size @ [height @ 1..=MAX_SIDE, width @ 1..=MAX_SIDE] = size.map(|side| side.unwrap_or(DEFAULT_SIDE)) else {
             return Err(misfit());
         };
-        let shape = if channels_first { [2, 3, height, width] } else { [2, height, width, 3] };
+        let shape = if channels_first { [3, 3, height, width] } else { [3, height, width, 3] };
         let witness = (RandomState::stream(Stream::Witness, 0).normals(&shape) * 0.2 + 0.5).clamp(0.0, 1.0);
         let network =
             Network::new(model.computing([&model.outputs[0].name]), vec![(input.name.clone(), witness)], None, adapt)?;
