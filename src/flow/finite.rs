@@ -44,8 +44,7 @@ impl Trials {
 impl FiniteDifferences {
     /// Takes the spacing whose estimates agree best with those of the next longer one.
     pub fn new(pair: &Pair, readout: Readout, engine: &Engine, tile: usize) -> Result<Self> {
-        let (size, trials) = (pair.generator.latent_size(), Trials::new(pair));
-        let forward = Tiled::compile(engine, tile, size, usize::MAX, |z| Ok(vec![pair.apply(z)?.take(readout)]))?;
+        let (forward, trials) = (pair.compile(readout, engine, tile, usize::MAX)?, Trials::new(pair));
         let mut finite = Self { forward, spacing: 0.0, width: pair.discriminator.size(readout) };
         let estimate = |spacing: f32| {
             finite.spacing = spacing * pair.generator.hints.prior.deviation();

@@ -27,21 +27,29 @@ const TRIAL_STEP: f32 = 0.003;
 fn port_names(readout: Readout) -> (&'static str, &'static str) {
     match readout {
         Readout::Score => ("score", "score_cotangent"),
+        Readout::ClippedScore => ("clipped_score", "clipped_score_cotangent"),
         Readout::Features => ("features", "features_cotangent"),
     }
 }
 
-const READOUTS: [Readout; 2] = [Readout::Score, Readout::Features];
+const READOUTS: [Readout; 3] = [Readout::Score, Readout::ClippedScore, Readout::Features];
+
+pub(super) fn provides(model: &Model, readout: Readout) -> bool {
+    model.outputs.iter().any(|port| port.name == port_names(readout).0)
+}
 
 /// The pair's forward and backward pass for `batch` latents, in standard ONNX operators.
 pub fn export_gradient(pair: &Pair, batch: usize) -> Result<Model> {
     let builder = Builder::new();
     let z = builder.input("z", &[&[batch], &pair.generator.latent_shape[..]].concat());
-    let reading = pair.apply(z)?;
-    let values = READOUTS.map(|readout| (port_names(readout), reading.take(readout)));
-    let seeds = values.map(|((_, cotangent), value)| (value, builder.input(cotangent, &value.shape())));
-    let outputs =
-        values.map(|((name, _), value)| (name, value)).into_iter().chain([("gradient", latent_gradient(&seeds, z)?)]);
+    let (mut seeds, mut outputs) = (Vec::new(), Vec::new());
+    let clips = pair.generator.exceeded_range().is_some();
+    for readout in READOUTS.into_iter().filter(|&readout| clips || readout != Readout::ClippedScore) {
+        let ((name, cotangent), values) = (port_names(readout), pair.read(z, readout)?);
+        seeds.push((values, builder.input(cotangent, &values.shape())));
+        outputs.push((name, values));
+    }
+    outputs.push(("gradient", latent_gradient(&seeds, z)?));
     let mut model = builder.finish(outputs).fold_constants()?.to_model();
     model.metadata.insert(VERSION_KEY.into(), VERSION.to_string());
     Ok(model)
@@ -83,8 +91,7 @@ impl GradGraph {
         let theirs = self.linearise(z)?;
         let gradient = (theirs.pull_back)(builder.full(&theirs.values.shape(), 1.0))?;
         ensure!(gradient.shape() == z.shape(), "its `gradient` does not have the shape of `z`");
-        let (ours, nudge) =
-            (|z| pair.apply(z).map(|reading| reading.take(readout)), gradient / row_rms(gradient) * TRIAL_STEP);
+        let (ours, nudge) = (|z| pair.read(z, readout), gradient / row_rms(gradient) * TRIAL_STEP);
         let rise = (ours(z + nudge)? - ours(z - nudge)?).sum(&[0, 1]);
         let both = builder
             .finish([("theirs", theirs.values), ("ours", ours(z)?), ("rise", rise), ("slope", gradient)])
@@ -141,7 +148,9 @@ fn check_ports(model: &Model, pair: &Pair, readout: Readout) -> Result<()> {
         .join(", ");
     match readout {
         _ if missing.is_empty() => Ok(()),
-        Readout::Score => Err(invalid!("it lacks {missing}. `refine grad` exports a graph that has them")),
+        Readout::Score | Readout::ClippedScore => {
+            Err(invalid!("it lacks {missing}. `refine grad` exports a graph that has them"))
+        }
         Readout::Features => Err(invalid!(
             "it lacks {missing}, which morphing toward --real needs. Add them, or use `--method paper`, which needs only the score"
         )),

@@ -4,7 +4,8 @@ use itertools::Itertools;
 use ndarray::Axis;
 
 use super::{
-    Plan,
+    Gradient, Plan,
+    grad_graph::provides,
     morph::PILOT,
     step::{Context, Flow, Rule, Step, row_rms},
 };
@@ -17,11 +18,14 @@ const STEP_SIZE: f32 = 0.1;
 const TARGET_QUANTILE: f32 = 0.9;
 
 struct GaussNewton {
+    readout: Readout,
     target: f32,
 }
 
 impl Rule for GaussNewton {
-    const READOUT: Readout = Readout::Score;
+    fn readout(&self) -> Readout {
+        self.readout
+    }
 
     fn energy<'g>(&self, scores: Var<'g>) -> Var<'g> {
         self.target - scores.mean(&[1])
@@ -40,7 +44,12 @@ pub(super) fn calibrate<'a>(context: &Context<'a>) -> Result<Flow<'a>> {
     let pilot = prior.sample(Stream::Pilot, PILOT, pair.generator.latent_size());
     let bar = context.progress.bar("calibrating", PILOT as u64);
     let latent = |index: usize| Ok(pilot.row(index).to_vec()).inspect(|_| bar.inc(1));
-    let scores = pair.compile(context.engine, context.tile, PILOT)?.read(PILOT, latent)?.score.mean_axis(Axis(1));
+    let readout = match &settings.gradient {
+        Gradient::Supplied(model) if !provides(model, Readout::ClippedScore) => Readout::Score,
+        _ => Readout::ClippedScore,
+    };
+    let scores =
+        pair.compile(readout, context.engine, context.tile, PILOT)?.run_with(PILOT, latent)?[0].mean_axis(Axis(1));
     let scores = scores.into_iter().flatten().filter(|score| score.is_finite()).sorted_by(f32::total_cmp).collect_vec();
     let target = scores.get((TARGET_QUANTILE * scores.len() as f32) as usize);
     let target = *target.ok_or_else(|| invalid!("the discriminator scores every generated sample as NaN"))?;
@@ -54,6 +63,7 @@ pub(super) fn calibrate<'a>(context: &Context<'a>) -> Result<Flow<'a>> {
         ..Plan::default()
     };
     let rows = context.tile.min(context.count.div_ceil(context.engine.schedule(context.count, 0).lanes));
-    let (step, steps) = (Step::compile(context, &GaussNewton { target }, rows, context.count)?, plan.step_sizes.len());
+    let (step, steps) =
+        (Step::compile(context, &GaussNewton { readout, target }, rows, context.count)?, plan.step_sizes.len());
     Ok(Flow { step, plan, feeds: Box::new(move |_| Ok(vec![Vec::new(); steps])) })
 }

@@ -19,7 +19,7 @@ use crate::{
     Result,
     data::{RandomState, Stream},
     error::ensure,
-    gan::{PixelRange, Readout, Tiled},
+    gan::{Readout, Tiled},
     graph::Var,
     onnx::Tensor,
 };
@@ -47,7 +47,9 @@ struct FieldRule<'a> {
 }
 
 impl Rule for FieldRule<'_> {
-    const READOUT: Readout = Readout::Features;
+    fn readout(&self) -> Readout {
+        Readout::Features
+    }
 
     fn energy<'g>(&self, features: Var<'g>) -> Var<'g> {
         let (builder, points) = (features.builder(), self.whitening.apply_in_graph(features));
@@ -76,16 +78,16 @@ pub(super) fn calibrate<'a>(context: &Context<'a>, real: &RealReader) -> Result<
     let features = real.draw(REAL_SAMPLES, 0)?.features;
     let (held_out, used): (Vec<_>, Vec<_>) = (0..features.nrows()).partition(|row| (row + 1) % HELD_OUT_EVERY == 0);
     let (held_out, real) = (features.select(Axis(0), &held_out), features.select(Axis(0), &used));
-    let forward = pair.compile(engine, context.tile, PILOT)?;
+    let forward = pair.compile(Readout::Features, engine, context.tile, PILOT)?;
     let latents = prior.sample(Stream::Pilot, PILOT, pair.generator.latent_size());
-    let features = forward.run(latents.view())?.remove(1);
+    let features = forward.run(latents.view())?.remove(0);
     let whitening = Whitening::fit(real.view(), features.view())?;
 
     // The other divergences only rescale each latent's KL gradient, and a step of fixed length undoes that.
     let divergence = if settings.divergence == Divergence::Langevin { Divergence::Langevin } else { Divergence::Kl };
     let rule = FieldRule { divergence, whitening: &whitening, real: whitening.apply(real.view()).into() };
     let step = Step::compile(context, &rule, context.tile, PILOT.max(context.count))?;
-    let pilot = Pilot { context, step: &step, forward, whitening: &whitening, start: Swarm { latents, features } };
+    let pilot = Pilot { context, step: &step, forward, whitening: &whitening, latents, features };
     let plan = |first: f32| Plan {
         method: "morph",
         divergence: Some(divergence),
@@ -113,11 +115,6 @@ struct Pilot<'a> {
     step: &'a Step<'a>,
     forward: Tiled,
     whitening: &'a Whitening,
-    start: Swarm,
-}
-
-#[derive(Clone)]
-struct Swarm {
     latents: Array2<f32>,
     features: Array2<f32>,
 }
@@ -125,24 +122,11 @@ struct Swarm {
 impl Pilot<'_> {
     /// Backs off from the longest distance until one plainly helps or the gain starts to fall, and keeps the best.
     fn search(&self, held_out: ArrayView2<f32>, steps: usize, plan: impl Fn(f32) -> Plan) -> Result<(Plan, Field)> {
-        // The flow can please the discriminator with pixels beyond black or white, which saving then throws away.
-        let Context { pair, engine, tile, .. } = *self.context;
-        let clipping = pair.generator.exceeded_range().map(|PixelRange(low, high)| {
-            Tiled::compile(engine, tile, pair.generator.latent_size(), PILOT, |z| {
-                Ok(vec![pair.discriminator.apply(pair.generator.apply(z)?.clip(low, high))?.features])
-            })
-        });
-        let clipping = clipping.transpose()?;
-        let as_saved = |swarm: &Swarm| match &clipping {
-            Some(clipping) => clipping.run(swarm.latents.view()).map(|mut outputs| outputs.remove(0)),
-            None => Ok(swarm.features.clone()),
-        };
-        let validation = Validation::new(self.whitening, held_out, as_saved(&self.start)?.view());
-
+        let validation = Validation::new(self.whitening, held_out, self.features.view());
         let (mut trials, mut best) = (Vec::new(), None::<(Trial, Field)>);
         for first in DISTANCES.map(|distance| 2.0 * distance / (steps + 1) as f32) {
             let (field, moved) = self.fly(&plan(first), steps)?;
-            let trial = validation.judge(first, as_saved(&moved)?.view());
+            let trial = validation.judge(first, moved.view());
             trials.push(trial);
             if best.as_ref().is_some_and(|(best, _)| best.gain >= trial.gain) {
                 break;
@@ -161,10 +145,10 @@ impl Pilot<'_> {
         Ok((Plan { trials, ..plan }, field))
     }
 
-    /// Takes the first steps of a plan, and returns the field and where the pilot ends.
-    fn fly(&self, plan: &Plan, steps: usize) -> Result<(Field, Swarm)> {
+    /// Takes the first steps of a plan, and returns the field and the features at the end.
+    fn fly(&self, plan: &Plan, steps: usize) -> Result<(Field, Array2<f32>)> {
         let (tile, bar) = (self.step.rows, self.context.progress.bar("calibrating", (PILOT * steps) as u64));
-        let Swarm { mut latents, mut features } = self.start.clone();
+        let (mut latents, mut features) = (self.latents.clone(), self.features.clone());
         let mut field = vec![Tensor::from(self.whitening.apply(features.view()))];
         for index in 0..steps {
             let moved = self.context.engine.map(&(0..PILOT).step_by(tile).collect_vec(), |&first| {
@@ -178,10 +162,10 @@ impl Pilot<'_> {
             for (mut row, moved) in latents.rows_mut().into_iter().zip(moved.iter().flat_map(|tile| tile.rows())) {
                 row.assign(&moved);
             }
-            features = self.forward.run(latents.view())?.remove(1);
+            features = self.forward.run(latents.view())?.remove(0);
             field.push(self.whitening.apply(features.view()).into());
         }
-        Ok((field, Swarm { latents, features }))
+        Ok((field, features))
     }
 }
 

@@ -29,7 +29,9 @@ struct GroupRule {
 }
 
 impl Rule for GroupRule {
-    const READOUT: Readout = Readout::Score;
+    fn readout(&self) -> Readout {
+        Readout::Score
+    }
 
     fn energy<'g>(&self, scores: Var<'g>) -> Var<'g> {
         let builder = scores.builder();

@@ -72,7 +72,7 @@ impl<'a> Source<'a> {
 }
 
 pub(super) fn differentiate<'g>(pair: &Pair, z: Var<'g>, readout: Readout) -> Result<Linearised<'g>> {
-    let values = pair.apply(z)?.take(readout);
+    let values = pair.read(z, readout)?;
     Ok(Linearised { values, pull_back: Box::new(move |cotangent| latent_gradient(&[(values, cotangent)], z)) })
 }
 

@@ -29,7 +29,7 @@ pub(super) struct Context<'a> {
 
 /// What distinguishes one method's step.
 pub(super) trait Rule {
-    const READOUT: Readout;
+    fn readout(&self) -> Readout;
 
     /// What each latent descends, from the rows of the readout.
     fn energy<'g>(&self, values: Var<'g>) -> Var<'g>;
@@ -57,9 +57,9 @@ pub(super) struct Flow<'a> {
 
 impl<'a> Step<'a> {
     /// A step for `rows` latents at a time, of which about `total` will be moved.
-    pub fn compile<R: Rule>(context: &Context<'a>, rule: &R, rows: usize, total: usize) -> Result<Self> {
+    pub fn compile(context: &Context<'a>, rule: &impl Rule, rows: usize, total: usize) -> Result<Self> {
         let Context { pair, engine, settings, .. } = *context;
-        let source = Source::new(&settings.gradient, pair, R::READOUT, engine, context.tile)?;
+        let source = Source::new(&settings.gradient, pair, rule.readout(), engine, context.tile)?;
         let runs = total.div_ceil(rows);
         // Cores that share each operator need a tile each.
         let tile = settings.batch.unwrap_or(context.tile * engine.schedule(runs, 0).threads);
@@ -67,7 +67,7 @@ impl<'a> Step<'a> {
         let builder = Builder::new();
         let z = builder.input("z", &[rows, pair.generator.latent_size()]);
         let graph = {
-            let linear = source.linearise(z, R::READOUT, tile)?;
+            let linear = source.linearise(z, rule.readout(), tile)?;
             let energy = rule.energy(linear.values);
             let slope = (linear.pull_back)(gradient(energy, linear.values)?)?;
             let moved =

@@ -38,19 +38,23 @@ pub struct Reading<T> {
     pub features: T,
 }
 
-/// One of the two parts of a [`Reading`].
+/// What a method looks at.
+///
+/// A flow can please the discriminator with pixels beyond black or white, which saving then throws away. So all but the
+/// published method read the samples as they are saved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Readout {
+    /// Of the generator's output as it is.
     Score,
+    /// Of that output clipped to the pixel range.
+    ClippedScore,
+    /// Of the clipped output too.
     Features,
 }
 
 impl<T> Reading<T> {
-    pub fn take(self, readout: Readout) -> T {
-        match readout {
-            Readout::Score => self.score,
-            Readout::Features => self.features,
-        }
+    pub(super) fn take(self, readout: Readout) -> T {
+        if readout == Readout::Features { self.features } else { self.score }
     }
 }
 

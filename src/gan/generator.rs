@@ -104,10 +104,16 @@ impl Generator {
         self.sample_shape.iter().product()
     }
 
-    /// The pixel range, if samples go beyond it and are clipped when saved.
+    /// The pixel range, if samples go beyond it by more than rounding.
     pub fn exceeded_range(&self) -> Option<PixelRange> {
-        let SampleFormat::Pictures { range, .. } = self.format else { return None };
-        self.examples.iter().any(|value| !(range.0..=range.1).contains(value)).then_some(range)
+        let SampleFormat::Pictures { range: range @ PixelRange(low, high), .. } = self.format else { return None };
+        let level = (high - low) / 255.0;
+        self.examples.iter().any(|value| !(low - level..=high + level).contains(value)).then_some(range)
+    }
+
+    /// Clips samples as saving does.
+    pub fn clip<'g>(&self, samples: Var<'g>) -> Var<'g> {
+        self.exceeded_range().map_or(samples, |PixelRange(low, high)| samples.clip(low, high))
     }
 
     /// Rows of latents to rows of samples.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{
-    Batching, Discriminator, Generator, Hints, Reading, Tiled,
+    Batching, Discriminator, Generator, Hints, Reading, Readout, Tiled,
     inputs::{largest_output, main_input, row_shape},
     tile_rows,
 };
@@ -66,8 +66,10 @@ impl Pair {
     }
 
     /// What the discriminator makes of the samples of some latents.
-    pub fn apply<'g>(&self, z: Var<'g>) -> Result<Reading<Var<'g>>> {
-        self.discriminator.apply(self.generator.apply(z)?)
+    pub fn read<'g>(&self, z: Var<'g>, readout: Readout) -> Result<Var<'g>> {
+        let samples = self.generator.apply(z)?;
+        let seen = if readout == Readout::Score { samples } else { self.generator.clip(samples) };
+        Ok(self.discriminator.apply(seen)?.take(readout))
     }
 
     /// The number of rows that is best run at once.
@@ -75,9 +77,9 @@ impl Pair {
         Ok(tile_rows(engine, &[self.generator.network.unit()?, self.discriminator.network.unit()?]))
     }
 
-    /// A program from latents to scores and features, for about `total` of them.
-    pub fn compile(&self, engine: &Engine, tile: usize, total: usize) -> Result<Tiled> {
-        Tiled::compile(engine, tile, self.generator.latent_size(), total, |z| Ok(self.apply(z)?.into()))
+    /// A program from latents to a readout, for about `total` of them.
+    pub fn compile(&self, readout: Readout, engine: &Engine, tile: usize, total: usize) -> Result<Tiled> {
+        Tiled::compile(engine, tile, self.generator.latent_size(), total, |z| Ok(vec![self.read(z, readout)?]))
     }
 }
 

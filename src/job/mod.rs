@@ -27,7 +27,7 @@ use crate::{
     Progress, Result,
     data::Overwrite,
     flow::{Block, Gradient, Real, Refiner, Settings, Starts},
-    gan::{Pair, Tiled},
+    gan::{Pair, Readout, Tiled},
     graph::Engine,
     report::{Comparison, Report, Scores, Seconds},
 };
@@ -119,7 +119,7 @@ impl Job<'_> {
         let (pair, seeds) = (self.pair, first.seeds.len());
         let program = Tiled::compile(engine, tile, first.z.ncols(), seeds, |z| {
             let samples = pair.generator.apply(z)?;
-            Ok(vec![samples, pair.discriminator.apply(samples)?.score])
+            Ok(vec![samples, pair.read(z, Readout::ClippedScore)?])
         })?;
         let (before, after) = (program.run(first.z0.view())?, program.run(first.z.view())?);
         let mean = |scores: &Array2<f32>| scores.mean().unwrap_or_default();

@@ -26,7 +26,8 @@ fn samples_scores_and_latent_gradients_match_pytorch() {
 
         let builder = Builder::new();
         let z = builder.input("z", expected("z").shape());
-        let (sample, reading) = (pair.generator.apply(z).unwrap(), pair.apply(z).unwrap());
+        let (sample, reading) =
+            (pair.generator.apply(z).unwrap(), pair.discriminator.apply(pair.generator.apply(z).unwrap()).unwrap());
         let slope = pull_back(&[(reading.score, builder.constant(expected("cotangent")))], &[z]).unwrap()[0];
         let graph = builder.finish([
             ("sample", sample),

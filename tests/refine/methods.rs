@@ -136,19 +136,40 @@ fn the_default_backs_off_where_moving_does_not_help() {
 #[test]
 fn all_three_gradient_sources_agree() {
     let desk = dcgan();
-    for batch in [1, 5] {
-        desk.succeeds(&format!("grad PAIR --out step{batch}.onnx --batch {batch}"));
-    }
-    for method in ["", "--real real.npy", "--real real.npy --method paper --batch 16"] {
-        let built_in = desk.refine(&format!("{method} --steps 1"));
-        for graph in ["step1.onnx", "step5.onnx"] {
-            assert_same(&desk.refine(&format!("{method} --steps 1 --grad-graph {graph}")).z, &built_in.z, method);
+    // The samples exceed the second range, so that the default reads them clipped.
+    for (batch, range) in [(1, "--range -1,1"), (5, "--range -0.2,0.2")] {
+        let ports = desk.succeeds(&format!("grad PAIR --out step.onnx --overwrite --batch {batch} {range}"));
+        assert_eq!(ports.contains("clipped_score"), batch == 5);
+        for method in ["", "--real real.npy --step-size 0.1", "--real real.npy --method paper --batch 16"] {
+            let refine = |source: &str| desk.refine(&format!("{method} {range} --steps 1 {source}"));
+            let built_in = refine("");
+            assert_ne!(built_in.z, built_in.z0);
+            assert_same(&refine("--grad-graph step.onnx").z, &built_in.z, method);
+            assert!(built_in.median_error(&refine("--gradient finite").z) < 0.05, "{method}");
         }
-        assert!(
-            built_in.median_error(&desk.refine(&format!("{method} --steps 1 --gradient finite")).z) < 0.05,
-            "{method}"
-        );
     }
+}
+
+#[test]
+fn the_default_gains_nothing_from_pixels_that_saving_clips() {
+    // The first coordinate brightens pixels that are already beyond white, and the second changes visible ones.
+    let weight = Array2::from_shape_fn((2, 64), |(row, pixel)| if pixel / 32 == row { 0.1f32 } else { 0.0 });
+    let offset = ndarray::Array1::from_shape_fn(64, |pixel| if pixel < 32 { 3.0f32 } else { 0.0 });
+    let g = model(
+        vec![port("z", &[0, 2])],
+        vec![node("Gemm", "z w b", "y")],
+        vec![("w", weight.into()), ("b", offset.into())],
+        port("y", &[0, 64]),
+    );
+    let d = model(
+        vec![port("x", &[0, 64])],
+        vec![node("MatMul", "x w", "y")],
+        vec![("w", Array2::<f32>::ones((64, 1)).into())],
+        port("y", &[0, 1]),
+    );
+    let Latents { z0, z } = Desk::with_models(&g, &d).refine("--image-shape 1,8,8 --range -1,1");
+    assert_eq!(z.column(0), z0.column(0));
+    assert_ne!(z.column(1), z0.column(1));
 }
 
 #[test]

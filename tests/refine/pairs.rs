@@ -1,7 +1,7 @@
 //! Understanding a pair.
 
 use gan_refine::{
-    gan::{Batching, Generator, Hints, Pair, PixelRange, SampleFormat},
+    gan::{Batching, Generator, Hints, Pair, PixelRange, Readout, SampleFormat},
     graph::Builder,
     onnx::{Model, Tensor},
 };
@@ -79,7 +79,7 @@ fn a_discriminator_gets_the_layout_it_declares() {
         let nodes = vec![node("Flatten", "x", "f"), node("MatMul", "f w", "y")];
         let d = model(vec![port("x", shape)], nodes, vec![("w", weight.clone().into())], port("y", &[0, 1]));
         let (pair, builder) = (Pair::new(&painter(picture.clone()), &d, &Hints::default()).unwrap(), Builder::new());
-        let score = pair.apply(builder.full(&[1, 4], 0.0)).unwrap().score;
+        let score = pair.read(builder.full(&[1, 4], 0.0), Readout::Score).unwrap();
         let score = floats(&builder.finish([("score", score)]).evaluate(&[]).unwrap()[0]).sum();
         assert!((score - expected(seen)).abs() < 1e-3);
     }
