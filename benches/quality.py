@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+
 from common import CIFAR, PAIRS, Word, header, refine, row
 
 # Seeds and real images. The grey pairs get fewer, to save time.
