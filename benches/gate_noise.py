@@ -1,6 +1,6 @@
 """How the gate behaves on the CIFAR-10 pair, and the memory that 50,000 images take. About 40 minutes on two cores.
 
-One pass over 50,000 images gives the features of 21 disjoint sets of seeds. Each serves as the baseline for the other
+One pass over 50,000 images gives the features of 21 disjoint sets of seeds. The first is the baseline for the other
 20. Then noise is added to the generator's weights until its FID is about 5% higher.
 """
 
@@ -71,23 +71,21 @@ def perturb(scale: float, out: Path) -> None:
 def perturbed(folder: Path) -> None:
     gate = ["eval", str(folder / "real.npz"), "--json", "--baseline", str(folder / "generator.json")]
     baseline = refine(*gate, *CIFAR.options[:2], "--seeds", seeds(0), "--update-baseline").json()["fid"]
-    header("Weight noise", "Seeds", "FID rise", "Exit status")
+    header("Weight noise", "FID rise", "Tolerance", "Exit status")
 
-    def attempt(scale: float, index: int) -> float:
+    def attempt(scale: float) -> float:
         perturb(scale, folder / "g.onnx")
-        result = refine(*gate, "--gen", folder / "g.onnx", "--seeds", seeds(index), "--any-seeds", statuses=(0, 1))
+        result = refine(*gate, "--gen", folder / "g.onnx", "--seeds", seeds(0), statuses=(0, 1))
         rise: float = result.json()["fid"] / baseline - 1
-        row(scale, seeds(index), f"{rise:+.1%}", result.status)
+        row(scale, f"{rise:+.1%}", f"{result.json()['gate'][0]['tolerance'] / baseline:.1%}", result.status)
         return rise
 
     scale = 0.2
     for _ in range(5):
-        rise = attempt(scale, 0)
+        rise = attempt(scale)
         if abs(rise - HARM) < 0.1 * HARM:
             break
         scale *= float(np.clip(HARM / max(rise, 1e-3), 0.25, 4)) ** 0.5
-    for index in (1, 2, 3):
-        attempt(scale, index)
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from common import DATA, PAIRS, Word, header, refine, row, run
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[64, 512])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[64, 256])
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     header("Pair", "Seeds", "Work", "Peer", "Ratio", "Process", "Peer", "Ratio", "Peak MB", "Peer")

@@ -136,7 +136,7 @@ fn evaluate(args: &Args, progress: Progress) -> Result<Outcome> {
     {
         tracing::warn!("refinement raised FID; try a smaller --step-size");
     }
-    gate.record(Baseline { protocol, results })?;
+    gate.record(Baseline::new(protocol, results))?;
     Ok(if checks.iter().all(|check| check.passed) { Outcome::Done } else { Outcome::GateFailed })
 }
 

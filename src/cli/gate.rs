@@ -111,13 +111,15 @@ impl GateArgs {
 }
 
 fn describe_sensitivity(baseline: &Baseline) {
-    let checks = baseline.compare(&baseline.results, Tolerance::Noise).unwrap_or_default();
-    match checks.iter().map(|check| check.tolerance / check.baseline).reduce(f64::max) {
+    match baseline.sensitivity() {
         None => tracing::warn!("statistics without features show no noise, so the gate will need --tolerance"),
         Some(share) if share > COARSE_TOLERANCE => {
-            tracing::warn!("the gate will let FID rise by about {:.1}%; more samples make it tighter", 100.0 * share);
+            tracing::warn!(
+                "the gate will let FID rise by up to about {:.1}%; more samples make it tighter",
+                100.0 * share
+            );
         }
-        Some(share) => tracing::info!("the gate will let FID rise by about {:.1}%", 100.0 * share),
+        Some(share) => tracing::info!("the gate will let FID rise by up to about {:.1}%", 100.0 * share),
     }
 }
 

@@ -17,6 +17,12 @@ pub struct Interval {
     pub bounds: [f64; 2],
 }
 
+/// Of the mean of two values or more.
+pub(super) fn standard_error(values: impl Iterator<Item = f64>) -> f64 {
+    let values = ndarray::Array1::from_iter(values);
+    (values.var(1.0) / values.len() as f64).sqrt()
+}
+
 /// `influences` has the derivative of the figure in each sample's weight, where the weights sum to 1.
 pub(super) fn interval(figure: f64, influences: &[f64]) -> Interval {
     // Sorted, so that the order of the samples does not matter.
@@ -27,9 +33,7 @@ pub(super) fn interval(figure: f64, influences: &[f64]) -> Interval {
         || influences.iter().map(|_| influences[(random.uniform() * count) as usize]).sum::<f64>() / count;
     let shifts = (0..RESAMPLES).map(|_| resample() - centre).sorted_by(f64::total_cmp).collect_vec();
     Interval {
-        standard_error: (influences.iter().map(|value| (value - centre).powi(2)).sum::<f64>()
-            / (count * (count - 1.0)))
-            .sqrt(),
+        standard_error: standard_error(influences.iter().copied()),
         bounds: [RESAMPLES / 40, RESAMPLES - 1 - RESAMPLES / 40].map(|rank| figure + shifts[rank]),
     }
 }

@@ -1,12 +1,13 @@
 //! The regression gate: figures on record, and whether new ones are worse by more than noise.
 
-use std::{collections::BTreeMap, fs, io::Write, path::Path, str::FromStr};
+use std::{collections::BTreeMap, f64::consts::SQRT_2, fs, io::Write, path::Path, str::FromStr};
 
-use itertools::Itertools;
+use base64::{Engine, engine::general_purpose::STANDARD};
+use itertools::{Itertools, izip};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Figures;
+use super::{Figures, bootstrap::standard_error};
 use crate::{
     Error, Result,
     data::{Overwrite, Stamped, write_atomically},
@@ -48,6 +49,8 @@ impl Results {
 pub struct Baseline {
     pub protocol: Protocol,
     pub results: Results,
+    /// For each stage, its samples' influences on FID as little-endian `f32` in base64, which keeps them on one line.
+    influences: Vec<String>,
 }
 
 /// How far FID may rise.
@@ -71,6 +74,11 @@ pub struct Check {
 }
 
 impl Baseline {
+    pub fn new(protocol: Protocol, results: Results) -> Self {
+        let encode = |(_, figures): (_, &Figures)| STANDARD.encode(bytemuck::cast_slice(&figures.fid_influences));
+        Self { protocol, influences: results.stages().into_iter().map(encode).collect(), results }
+    }
+
     pub fn load(path: &Path) -> Result<Self> {
         let shown = path.display();
         ensure!(path.exists(), "there is no baseline {shown}; record it with --update-baseline");
@@ -119,23 +127,44 @@ impl Baseline {
     }
 
     pub fn compare(&self, results: &Results, tolerance: Tolerance) -> Result<Vec<Check>> {
-        let check = |((_, old), (stage, new)): ((_, &Figures), (_, &Figures))| {
+        let check = |((_, old), (stage, new), influences): ((_, &Figures), (_, &Figures), &String)| {
             let tolerance = match tolerance {
                 Tolerance::Points(points) => points,
                 Tolerance::Percent(percent) => old.fid * percent / 100.0,
                 Tolerance::Noise => {
-                    let errors = old.fid_standard_error.zip(new.fid_standard_error);
-                    let (old, new) = errors
-                        .ok_or_else(|| invalid!("statistics without features show no noise; give --tolerance"))?;
-                    // A broken generator with a few wild samples has a large error, which must not excuse it.
-                    STANDARD_ERRORS * old.hypot(new.min(old * 1.5))
+                    let influences = bytemuck::pod_collect_to_vec(&STANDARD.decode(influences).unwrap_or_default());
+                    noise_tolerance(&influences, &new.fid_influences)
+                        .ok_or_else(|| invalid!("statistics without features show no noise; give --tolerance"))?
                 }
             };
             Ok(Check { stage, baseline: old.fid, fid: new.fid, tolerance, passed: new.fid <= old.fid + tolerance })
         };
-        ensure!(self.results.before.is_some() == results.before.is_some(), "only one of the two was refined");
-        self.results.stages().into_iter().zip(results.stages()).map(check).collect()
+        let (old, new) = (self.results.stages(), results.stages());
+        ensure!(
+            old.len() == new.len() && old.len() == self.influences.len(),
+            "the baseline has other stages; record it again"
+        );
+        izip!(old, new, &self.influences).map(check).collect()
     }
+
+    /// The largest share by which the default lets FID rise, if the new samples have nothing in common with these.
+    pub fn sensitivity(&self) -> Option<f64> {
+        let share =
+            |(_, figures): (_, &Figures)| Some(STANDARD_ERRORS * SQRT_2 * figures.fid_standard_error? / figures.fid);
+        self.results.stages().into_iter().filter_map(share).reduce(f64::max)
+    }
+}
+
+/// Samples are paired in order. Where a seed still gives much the same picture, its noise cancels in the difference,
+/// and where the two sets are unrelated, pairing changes nothing.
+fn noise_tolerance(old: &[f32], new: &[f32]) -> Option<f64> {
+    if old.len() < 2 || old.len() != new.len() {
+        return None;
+    }
+    let own = standard_error(old.iter().map(|&influence| influence.into()));
+    let difference = standard_error(old.iter().zip(new).map(|(old, new)| f64::from(new - old)));
+    // The floor forgives rounding on another machine. The cap keeps a few wild samples from excusing themselves.
+    Some((STANDARD_ERRORS * difference.min(2.0 * own)).max(own))
 }
 
 impl FromStr for Tolerance {

@@ -11,6 +11,9 @@ pub struct Figures {
     pub fid: f64,
     pub fid_interval: Option<[f64; 2]>,
     pub fid_standard_error: Option<f64>,
+    /// Each sample's influence on FID, in order. Empty without features.
+    #[serde(skip)]
+    pub fid_influences: Vec<f32>,
     pub kid: Option<f64>,
     pub kid_interval: Option<[f64; 2]>,
     pub inception_score: Option<f64>,
@@ -39,7 +42,7 @@ impl<'a> Judge<'a> {
         let (real, other) = (self.width, set.width());
         ensure!(real == other, "the real set has {real} features and the other {other}; make both with one network");
         let (fid, influences) = self.frechet.distance(&set.moments(), set.features())?;
-        let fid_noise = influences.map(|influences| interval(fid, &influences));
+        let fid_noise = influences.as_ref().map(|influences| interval(fid, influences));
         let across =
             self.within.as_ref().zip(set.features()).map(|(real, features)| Within::new(features).against(real));
         let across = across.as_ref();
@@ -49,6 +52,7 @@ impl<'a> Judge<'a> {
             fid,
             fid_interval: fid_noise.map(|noise| noise.bounds.map(|bound| bound.max(0.0))),
             fid_standard_error: fid_noise.map(|noise| noise.standard_error),
+            fid_influences: influences.into_iter().flatten().map(|influence| influence as f32).collect(),
             kid: across.map(|across| across.kid),
             kid_interval: across.map(|across| interval(across.kid, &across.kid_influences).bounds),
             inception_score: set.provenance.as_ref().and_then(|provenance| provenance.inception_score),

@@ -4,7 +4,7 @@ use std::fmt;
 
 use ort::ep::{self, ExecutionProvider, ExecutionProviderDispatch};
 
-use super::{Build, Library, Origin, Precision};
+use super::{Build, Library, Origin, Precision, session::plain_words};
 use crate::{Error, Result};
 
 /// The device that a user asks for.
@@ -78,7 +78,7 @@ impl Device {
         let cause = register().err()?;
         Some(format!(
             "its provider needs an NVIDIA driver, and {needs} on the library path ({})",
-            cause.message().trim()
+            plain_words(cause.message())
         ))
     }
 

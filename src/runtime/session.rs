@@ -140,12 +140,12 @@ fn blame(cause: ort::Error, options: SessionOptions) -> Error {
     }
 }
 
-/// Drops the C++ source position and signature that the runtime puts in the middle of its messages.
-fn plain_words(message: &str) -> String {
+/// Drops the C++ source position and signature that the runtime puts in its messages.
+pub(super) fn plain_words(message: &str) -> String {
     let message = message.split_whitespace().collect::<Vec<_>>().join(" ");
     match (message.split_once("Status Message: "), message.rsplit_once(" was false. ")) {
         (Some((node, _)), Some((_, cause))) => format!("{node}{cause}"),
-        _ => message,
+        _ => message.rsplit(" : FAIL : ").next().unwrap_or_default().into(),
     }
 }
 

@@ -90,12 +90,14 @@ fn the_default_tolerance_passes_fresh_seeds_and_fails_a_worse_generator() {
     let judge = Judge::new(&real).unwrap();
     let results = |set| Results { figures: judge.score(&statistics(set)).unwrap(), before: None };
     let sample = |seed, shift: f32| features(seed, 2000, 16) + shift;
-    let baseline = Baseline { protocol: Default::default(), results: results(sample(1, 2.0)) };
+    let baseline = Baseline::new(Default::default(), results(sample(1, 2.0)));
     let passes = |set, tolerance| baseline.compare(&results(set), tolerance).unwrap()[0].passed;
     assert!((2..22).all(|seed| passes(sample(seed, 2.0), Tolerance::Noise)));
     // FID goes with the square of the shift, so this is 5% worse.
     assert!((2..22).all(|seed| !passes(sample(seed, 2.05), Tolerance::Noise)));
     assert!(passes(sample(1, 1.0), Tolerance::Noise));
+    // On the baseline's own seeds the noise cancels, so 1.5% shows; a rounding error does not.
+    assert!(!passes(sample(1, 2.015), Tolerance::Noise) && passes(sample(1, 2.0001), Tolerance::Noise));
     assert!(passes(sample(1, 2.05), "6%".parse().unwrap()) && !passes(sample(1, 2.05), "0.5".parse().unwrap()));
 
     let mut wild = sample(1, 2.0);
