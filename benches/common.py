@@ -18,22 +18,28 @@ Word = str | int | float | Path
 
 @dataclass
 class Pair:
-    name: str
+    folder: Path
     train: Path
     test: Path
     black: int = -1
 
     @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
     def options(self) -> list[Word]:
-        return ["--gen", DATA / "pairs" / self.name / "g.onnx", "--disc", DATA / "pairs" / self.name / "d.onnx"]
+        return ["--gen", self.folder / "g.onnx", "--disc", self.folder / "d.onnx"]
 
 
-CIFAR = Pair("cifar10-sngan", DATA / "data/cifar10-train.zip", DATA / "data/cifar10-test.zip")
+CIFAR = Pair(DATA / "pairs/cifar10-sngan", DATA / "data/cifar10-train.zip", DATA / "data/cifar10-test.zip")
 PAIRS = [
     CIFAR,
-    Pair("fashion-dcgan", DATA / "data/fashion-train.npz", DATA / "data/fashion-test.npz"),
-    Pair("mnist-mlp", DATA / "data/mnist-train.npz", DATA / "data/mnist-test.npz", black=0),
+    Pair(DATA / "pairs/fashion-dcgan", DATA / "data/fashion-train.npz", DATA / "data/fashion-test.npz"),
+    Pair(DATA / "pairs/mnist-mlp", DATA / "data/mnist-train.npz", DATA / "data/mnist-test.npz", black=0),
 ]
+# Made by train_style_pair.py.
+STYLE = Pair(ROOT / "target/bench/cifar10-style", CIFAR.train, CIFAR.test)
 
 
 @dataclass

@@ -32,7 +32,7 @@ fn main() -> Result<()> {
             let (refiner, calibration) =
                 timed(|| Refiner::new(&pair, real, settings, &engine, count, Progress::Hidden))?;
             let (_, flow) = timed(|| refiner.refine(&starts))?;
-            let (method, steps) = (refiner.plan().method, refiner.plan().step_sizes.len());
+            let (method, steps) = (&refiner.plan().method, refiner.plan().step_sizes.len());
             let pass = if count < 64 { String::new() } else { format!("{:.1}", 64e3 * flow / (count * steps) as f64) };
             println!("| {method} | {count} | {calibration:.2} | {flow:.2} | {pass} |");
         }

@@ -22,6 +22,8 @@ pub mod data;
 
 pub mod gan;
 
+pub mod train;
+
 pub mod flow;
 
 pub mod metrics;

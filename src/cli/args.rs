@@ -8,11 +8,11 @@ use crate::{
     Result,
     data::{Overwrite, check_writable, is_same_file},
     error::{ensure, invalid},
-    flow::{Divergence, Gradient, Method, Settings},
+    flow::{Divergence, Effort, Field, Gradient, Method, Real, Settings, diagnose},
     gan::{Hints, Pair, PixelRange, Prior},
     graph::Engine,
     onnx::Model,
-    runtime::DeviceChoice,
+    runtime::{DeviceChoice, cache_dir},
 };
 
 /// Commands that need both models make them required with [`requires_pair`].
@@ -25,9 +25,9 @@ pub(super) struct ModelArgs {
     /// Its discriminator
     #[arg(id = "disc", long, value_name = "D.onnx", requires = "gen")]
     pub discriminator: Option<PathBuf>,
-    /// The distribution that the generator was trained on
-    #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    prior: Prior,
+    /// The distribution that the generator was trained on [default: normal, unless --real shows otherwise]
+    #[arg(long, value_enum, ignore_case = true)]
+    prior: Option<Prior>,
     /// The values of black and white [default: measured]
     #[arg(long, value_name = "LO,HI", allow_hyphen_values = true)]
     range: Option<PixelRange>,
@@ -65,6 +65,13 @@ impl ModelArgs {
     pub fn pair(&self) -> Result<Pair> {
         Pair::load(given(&self.generator, "--gen")?, given(&self.discriminator, "--disc")?, &self.hints())
     }
+
+    /// The pair and the real samples, corrected where they clearly do not match.
+    pub fn diagnosed(&self, real: Option<&Path>, settings: &Settings, engine: &Engine) -> Result<(Pair, Option<Real>)> {
+        let (mut real, mut pair) = (real.map(Real::open).transpose()?, self.pair()?);
+        diagnose(&mut pair, real.as_mut(), settings, engine)?;
+        Ok((pair, real))
+    }
 }
 
 #[derive(Args)]
@@ -73,27 +80,56 @@ pub(super) struct MethodArgs {
     /// How latents move
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     method: Method,
+    /// morph: how much work calibration may do
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    effort: Effort,
     /// The divergence whose flow is followed
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     divergence: Divergence,
-    /// The number of steps; 0 gives the unrefined samples [default: 5, without --real 4, paper 25]
+    /// The number of steps; 0 gives the unrefined samples. reject: proposals a seed [default: measured for morph, else as published]
     #[arg(long, value_name = "N")]
     steps: Option<usize>,
-    /// morph: the first step's RMS length, in deviations of the prior. paper: the gradient's factor [default: measured, without --real 0.1, paper 0.5]
+    /// morph: the first step's RMS length, in deviations of the prior. Others: the gradient's factor [default: measured for morph, else as published]
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     step_size: Option<f32>,
-    /// Each step adds X * sqrt(2 * step size) * N(0, 1) [default: 0, paper 0.01]
+    /// Each step adds X * sqrt(2 * step size) * N(0, 1) [default: 0 for morph, else as published]
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     noise: Option<f32>,
     /// paper: how many latents, and how many real samples, interact [default: 64]
     #[arg(long, value_name = "N")]
     group: Option<usize>,
+    /// Follow this field, which `refine calibrate` saved, and do not calibrate
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["effort", "divergence", "step_size", "noise", "pilot"])]
+    field: Option<PathBuf>,
+    #[command(flatten)]
+    calibration: CalibrationArgs,
     /// Where gradients come from
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     gradient: GradientChoice,
     /// Take gradients from this graph, as `refine grad` writes it
     #[arg(long, value_name = "FILE", conflicts_with = "gradient")]
     grad_graph: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Method")]
+pub(super) struct CalibrationArgs {
+    /// The latents that calibration moves, with five real samples for each [default: 512, fewer for a large pair]
+    #[arg(long, value_name = "N")]
+    pilot: Option<usize>,
+    /// Calibrate anew, and keep nothing
+    #[arg(long, env = "REFINE_NO_CACHE", value_parser = clap::builder::FalseyValueParser::new())]
+    no_cache: bool,
+    /// Do not look for a prior, pixel range or layout that does not match, or for an untrained discriminator
+    #[arg(long)]
+    no_diagnosis: bool,
+}
+
+impl CalibrationArgs {
+    pub fn settings(&self) -> Result<Settings> {
+        let cache = (!self.no_cache).then(cache_dir).transpose()?.map(|cache| cache.join("fields"));
+        Ok(Settings { pilot: self.pilot, cache, skip_diagnosis: self.no_diagnosis, ..Settings::default() })
+    }
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -112,8 +148,9 @@ impl MethodArgs {
             (None, GradientChoice::Graph) => Gradient::Graph,
             (None, GradientChoice::Finite) => Gradient::Finite,
         };
-        let Self { method, divergence, steps, step_size, noise, group, .. } = *self;
-        Ok(Settings { method, divergence, steps, step_size, noise, group, gradient, batch })
+        let Self { method, effort, divergence, steps, step_size, noise, group, .. } = *self;
+        let (field, others) = (self.field.as_deref().map(Field::open).transpose()?, self.calibration.settings()?);
+        Ok(Settings { method, effort, divergence, steps, step_size, noise, group, field, gradient, batch, ..others })
     }
 }
 

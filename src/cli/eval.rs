@@ -12,7 +12,7 @@ use crate::{
     Progress, Result,
     data::{SampleSet, Seeds, is_same_file},
     error::ensure,
-    flow::{Real, Starts},
+    flow::Starts,
     gan::Generator,
     job::{Evaluation, FeatureOptions, Subject},
     metrics::{Baseline, Contents, NetworkChoice, ResizeRule, Source},
@@ -106,12 +106,11 @@ fn evaluate(args: &Args, progress: Progress) -> Result<Outcome> {
     let seeds =
         Seeds::from_argument(args.seeds.as_deref().unwrap_or(DEFAULT_SEEDS)).map_err(|error| error.about("--seeds"))?;
     let (starts, settings) = (Starts::from_seeds(seeds), args.method.settings(None)?);
-    let toward = args.real.as_deref().map(Real::open).transpose()?;
-    let (pair, generator);
+    let (pair, toward, generator);
     let subject = match (set, &args.models.discriminator) {
         (Some(set), _) => Subject::Set(set?),
         (None, Some(_)) => {
-            pair = args.models.pair()?;
+            (pair, toward) = args.models.diagnosed(args.real.as_deref(), &settings, &engine)?;
             Subject::Refined(&pair, &starts, toward.as_ref(), &settings)
         }
         (None, None) => {

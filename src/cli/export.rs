@@ -1,17 +1,17 @@
-//! `refine grad` and `refine reference`, which each derive one file from a pair.
+//! `refine grad`, `refine reference` and `refine calibrate`, which each derive one file from a pair.
 
 use std::{io::Write, path::PathBuf};
 
 use super::{
     Outcome,
-    args::{MachineArgs, ModelArgs, OutFile, batch_size, requires_pair},
+    args::{CalibrationArgs, MachineArgs, MethodArgs, ModelArgs, OutFile, batch_size, requires_pair},
     say,
 };
 use crate::{
-    Result,
+    Progress, Result,
     data::{SampleSet, write_atomically},
     error::ensure,
-    flow::{Real, Reference, export_gradient},
+    flow::{Field, Real, Reference, diagnose, export_gradient},
 };
 
 #[derive(clap::Args)]
@@ -46,6 +46,8 @@ pub(super) struct ReferenceArgs {
     #[arg(long, value_name = "PATH", help_heading = "Models")]
     real: PathBuf,
     #[command(flatten)]
+    calibration: CalibrationArgs,
+    #[command(flatten)]
     file: OutFile,
     #[command(flatten)]
     machine: MachineArgs,
@@ -54,9 +56,42 @@ pub(super) struct ReferenceArgs {
 pub(super) fn reference(args: ReferenceArgs) -> Result<Outcome> {
     let (out, overwrite) = (&args.file.out, args.file.check(args.models.paths().chain([&args.real]))?);
     ensure!(SampleSet::extension(out) == "npz", "a reference is an npz file; end --out in .npz");
-    let (real, engine) = (Real::open(&args.real)?, args.machine.engine()?);
-    let reference = Reference::new(&real, &args.models.pair()?, &engine)?;
+    let (mut real, engine, settings) = (Real::open(&args.real)?, args.machine.engine()?, args.calibration.settings()?);
+    let mut pair = args.models.pair()?;
+    diagnose(&mut pair, Some(&mut real), &settings, &engine)?;
+    let reference = Reference::new(&real, &pair, &settings, &engine)?;
     reference.save(out, overwrite)?;
     say(format_args!("reference of {} real samples: {}", reference.count(), out.display()))?;
+    Ok(Outcome::Done)
+}
+
+#[derive(clap::Args)]
+#[command(mut_args = requires_pair, mut_arg("field", |arg| arg.hide(true)))]
+pub(super) struct CalibrateArgs {
+    #[command(flatten)]
+    models: ModelArgs,
+    /// Real samples: a folder, zip, npy, npz, or a saved reference
+    #[arg(long, value_name = "PATH", help_heading = "Models")]
+    real: Option<PathBuf>,
+    #[command(flatten)]
+    file: OutFile,
+    #[command(flatten)]
+    method: MethodArgs,
+    #[command(flatten)]
+    machine: MachineArgs,
+}
+
+pub(super) fn calibrate(args: CalibrateArgs, progress: Progress) -> Result<Outcome> {
+    let (out, overwrite) = (&args.file.out, args.file.check(args.models.paths().chain(&args.real))?);
+    ensure!(SampleSet::extension(out) == "npz", "a field is an npz file; end --out in .npz");
+    let (engine, settings) = (args.machine.engine()?, args.method.settings(None)?);
+    ensure!(settings.field.is_none(), "`refine calibrate` makes a field; name it with --out");
+    let (pair, real) = args.models.diagnosed(args.real.as_deref(), &settings, &engine)?;
+    let field = Field::new(&pair, real.as_ref(), &settings, &engine, progress)?;
+    field.save(out, overwrite)?;
+    if let Some(reason) = &field.plan.reason {
+        tracing::warn!("this field leaves samples unrefined: {reason}");
+    }
+    say(format_args!("field ({}): {}", field.plan, out.display()))?;
     Ok(Outcome::Done)
 }

@@ -38,7 +38,10 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     describe_network("discriminator", discriminator_path, &discriminator.network)?;
     let ending = if discriminator.ends_in_sigmoid { "taken before the final sigmoid" } else { "no final sigmoid" };
     line("score", format_args!("{} a sample, {ending}", discriminator.score_size))?;
-    line("features", format_args!("{} a sample", discriminator.feature_size))?;
+    line(
+        "features",
+        format_args!("{} a sample, from the last layer back", discriminator.layer_sizes.iter().join(", ")),
+    )?;
 
     let error = gradient_error(&pair, &engine)?;
     let passed = error <= GRADIENT_TOLERANCE;
@@ -49,7 +52,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
 
 fn describe_generator(path: &Path, generator: &Generator) -> Result<()> {
     describe_network("generator", path, &generator.network)?;
-    let prior = generator.hints.prior;
+    let prior = generator.prior;
     line("latent", format_args!("{:?}, taken to be {prior} (see --prior)", generator.latent_shape))?;
     let measured = matches!(generator.format, SampleFormat::Pictures { .. }) && generator.hints.range.is_none();
     line("samples", format_args!("{}{}", generator.format, if measured { " (measured; see --range)" } else { "" }))

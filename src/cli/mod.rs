@@ -53,6 +53,8 @@ enum Command {
     Stats(eval::StatsArgs),
     /// Export the gradient graph as ONNX
     Grad(export::GradArgs),
+    /// Calibrate once and save the result, for runs with --field
+    Calibrate(export::CalibrateArgs),
     /// Reduce real samples to a small file that can stand in for them as --real
     Reference(export::ReferenceArgs),
     /// Show which ONNX Runtime is used, or install one
@@ -77,6 +79,7 @@ pub fn main() -> ExitCode {
         Some(Command::Eval(args)) => eval::run(*args, progress),
         Some(Command::Stats(args)) => eval::stats(args, progress),
         Some(Command::Grad(args)) => export::grad(args),
+        Some(Command::Calibrate(args)) => export::calibrate(args, progress),
         Some(Command::Reference(args)) => export::reference(args),
         Some(Command::Runtime(args)) => runtime::run(args),
     };

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Progress, Result,
     data::Seeds,
-    flow::{Real, Starts},
+    flow::{FULL_PILOT, Method, Real, Settings, Starts},
     gan::Pair,
     graph::Engine,
     job::{self, Job, Sources},
@@ -56,27 +56,28 @@ pub(super) struct DemoArgs {
 }
 
 pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
-    let real = args.real.as_deref().map(Real::open).transpose()?;
-    let engine = args.common.machine.engine()?;
+    let (engine, settings) = (args.common.machine.engine()?, args.common.method.settings(args.common.batch)?);
+    let (pair, real) = args.models.diagnosed(args.real.as_deref(), &settings, &engine)?;
     let name = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
     let sources = Sources {
         generator: name(&args.models.generator).unwrap_or_default(),
         discriminator: name(&args.models.discriminator).unwrap_or_default(),
         real: name(&args.real),
     };
-    refine(&args.models.pair()?, real.as_ref(), sources, &args.common, &engine, progress)
+    refine(&pair, real.as_ref(), sources, &settings, &args.common, &engine, progress)
 }
 
 pub(super) fn demo(args: DemoArgs, progress: Progress) -> Result<Outcome> {
-    let engine = args.machine.engine()?;
+    let (engine, settings) = (args.machine.engine()?, args.method.settings(args.batch)?);
     let (pair, real, sources) = job::demo::load()?;
-    refine(&pair, Some(&real), sources, &args, &engine, progress)
+    refine(&pair, Some(&real), sources, &settings, &args, &engine, progress)
 }
 
 fn refine(
     pair: &Pair,
     real: Option<&Real>,
     sources: Sources,
+    settings: &Settings,
     args: &DemoArgs,
     engine: &Engine,
     progress: Progress,
@@ -86,13 +87,23 @@ fn refine(
         Some(path) => Starts::from_file(path, seeds, &pair.generator)?,
         None => Starts::from_seeds(seeds.map_or_else(|| DEFAULT_SEEDS.parse(), Ok)?),
     };
-    let (out, settings) = (given(&args.out, "--out")?, args.method.settings(args.batch)?);
+    let out = given(&args.out, "--out")?;
     tracing::info!("samples: {}", pair.generator.format);
-    let job = Job { pair, real, starts: &starts, settings: &settings, sources };
+    let job = Job { pair, real, starts: &starts, settings, sources };
     let report = job.run(engine, out, overwrite(args.overwrite), progress)?;
 
     if report.plan.method == "lift" && real.is_none() {
-        tracing::info!("without --real, only low scores were lifted; real samples usually gain more");
+        tracing::info!(
+            "only low scores were lifted. With --real, samples also move toward your data, by a tested distance, and usually gain more"
+        );
+    }
+    if report.plan.method == "morph" || report.plan.reason.is_some() {
+        let small = report.plan.pilot_samples.filter(|&pilot| pilot < FULL_PILOT && 4 * pilot < report.count);
+        if let Some(pilot) = small.filter(|_| settings.pilot.is_none() && settings.field.is_none()) {
+            tracing::info!(
+                "this large pair was calibrated on {pilot} latents; a job of this size can afford a larger --pilot"
+            );
+        }
     }
     if !report.failed_seeds.is_empty() {
         let count = report.failed_seeds.len();
@@ -101,16 +112,17 @@ fn refine(
         );
     }
     // Two unrelated latents lie this far apart.
-    if report.distance > f64::from(SQRT_2 * report.prior.deviation()) {
+    if settings.method != Method::Reject
+        && settings.method != Method::Ddls
+        && report.distance > f64::from(SQRT_2 * report.prior.deviation())
+    {
         tracing::warn!(
             "the latents moved further than to fresh ones, so the flow has diverged. Use a much smaller --step-size"
         );
     }
-    let (count, steps) = (report.count, report.plan.step_sizes.len());
-    let how = match steps {
-        0 => "unrefined".into(),
-        _ => format!("{}, {steps} step{}, latents moved {:.3} RMS", report.plan.method, plural(steps), report.distance),
-    };
+    let (count, plan) = (report.count, &report.plan);
+    let how =
+        if plan.refines() { format!("{plan}, latents moved {:.3} RMS", report.distance) } else { plan.to_string() };
     say(format_args!("{count} sample{} in {} ({how})", plural(count), out.display()))?;
     say(format_args!("report: {}", out.join("report.html").display()))?;
     Ok(Outcome::Done)

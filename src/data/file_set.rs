@@ -1,6 +1,7 @@
 //! Image files in a folder or a zip.
 
 use std::{
+    collections::BTreeSet,
     collections::HashMap,
     fs::File,
     io::{self, BufReader, Read},
@@ -72,10 +73,27 @@ impl FileSet {
 
     /// Of the files' contents, whatever their names and order.
     pub fn digest(&self) -> Result<blake3::Hash> {
-        let one = |name: &PathBuf| Ok(*blake3::hash(&self.read(name).reading(&self.root.join(name))?).as_bytes());
-        let mut digests: Vec<[u8; 32]> = self.names.par_iter().map(one).collect::<Result<_>>()?;
+        let mut digests = self.digests(&Vec::from_iter(0..self.count()))?;
         digests.sort_unstable();
         Ok(blake3::hash(digests.as_flattened()))
+    }
+
+    pub fn digests(&self, chosen: &[usize]) -> Result<Vec<[u8; 32]>> {
+        let one = |name: &PathBuf| Ok(*blake3::hash(&self.read(name).reading(&self.root.join(name))?).as_bytes());
+        chosen.par_iter().map(|&index| one(&self.names[index])).collect()
+    }
+
+    /// With a folder for each class, its number is the folder's name or else, as in torchvision, its place among them.
+    fn folder_labels(&self) -> Option<Vec<i64>> {
+        let folder = |name: &PathBuf| Some(name.parent()?.file_name()?.to_string_lossy().into_owned());
+        let folders: Vec<String> = self.names.iter().map(folder).collect::<Option<_>>()?;
+        let classes = Vec::from_iter(BTreeSet::from_iter(&folders));
+        // StyleGAN's tool splits any set into folders of a thousand, named like this.
+        if classes.len() < 2 || classes[0] == "00000" {
+            return None;
+        }
+        let numbers: Option<Vec<i64>> = folders.iter().map(|folder| folder.parse().ok()).collect();
+        numbers.or_else(|| folders.iter().map(|folder| Some(classes.binary_search(&folder).ok()? as i64)).collect())
     }
 
     pub fn labels(&self) -> Result<Option<Vec<i64>>> {
@@ -85,7 +103,7 @@ impl FileSet {
         }
         let shown = self.root.join(LABELS);
         let text = match self.read(Path::new(LABELS)) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(self.folder_labels()),
             other => other.reading(&shown)?,
         };
         let listing: Listing = serde_json::from_str(&encoding_rs::UTF_8.decode(&text).0).reading(&shown)?;

@@ -10,7 +10,9 @@
 //! ```
 
 mod array_set;
+mod cache;
 mod file_set;
+mod mending;
 mod npy;
 mod npz;
 mod output;
@@ -20,6 +22,8 @@ mod samples;
 mod seeds;
 mod stamp;
 
+pub(crate) use cache::through_cache;
+pub use mending::Mending;
 pub use npy::{NpyArray, NpySpool};
 pub use npz::{Npz, NpzWriter};
 pub use output::{Overwrite, check_writable, is_same_file, write_atomically};

@@ -22,6 +22,12 @@ pub enum Stream {
     Draw = 4,
     /// Resamples for intervals.
     Bootstrap = 5,
+    /// Latents whose samples train a discriminator.
+    Pool = 6,
+    /// The batches of that training.
+    Batches = 7,
+    /// The noise of our own latents' steps.
+    Noise = 8,
 }
 
 impl RandomState {

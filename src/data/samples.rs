@@ -78,7 +78,15 @@ impl SampleSet {
         }))
     }
 
-    /// The class of each sample: an npz's `labels`, or those in a StyleGAN `dataset.json`.
+    /// Changes whenever one of the chosen samples does, or their order. It reads no other file.
+    pub fn digest_of(&self, chosen: &[usize]) -> Result<String> {
+        Ok(match &self.storage {
+            Storage::Files(files) => crate::digest::short(blake3::hash(files.digests(chosen)?.as_flattened())),
+            Storage::Array(array) => crate::digest::of(format_args!("{} {chosen:?}", array.digest())),
+        })
+    }
+
+    /// The class of each sample: an npz's `labels`, those in a StyleGAN `dataset.json`, or its folder's.
     pub fn labels(&self) -> Result<Option<Vec<i64>>> {
         match &self.storage {
             Storage::Files(files) => files.labels(),

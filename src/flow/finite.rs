@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use ndarray::{Array2, Array3, ArrayView1, ArrayView2, Axis, s};
 
+use super::step::Feeds;
 use crate::{
     Result,
     data::{RandomState, Stream},
@@ -37,7 +38,7 @@ impl Trials {
         let mut random = RandomState::stream(Stream::Witness, 1);
         let directions = Array2::from_shape_simple_fn((TRIALS, size), || random.normal() as f32);
         let lengths = directions.pow2().sum_axis(Axis(1)).sqrt().insert_axis(Axis(1));
-        Self { z: pair.generator.hints.prior.sample(Stream::Witness, TRIALS, size), directions: directions / lengths }
+        Self { z: pair.generator.prior.sample(Stream::Witness, TRIALS, size), directions: directions / lengths }
     }
 }
 
@@ -47,7 +48,7 @@ impl FiniteDifferences {
         let (forward, trials) = (pair.compile(readout, engine, tile, usize::MAX)?, Trials::new(pair));
         let mut finite = Self { forward, spacing: 0.0, width: pair.discriminator.size(readout) };
         let estimate = |spacing: f32| {
-            finite.spacing = spacing * pair.generator.hints.prior.deviation();
+            finite.spacing = spacing * pair.generator.prior.deviation();
             Ok((finite.spacing, finite.along(&trials)?))
         };
         let estimates: Vec<_> = SPACINGS.into_iter().map(estimate).collect::<Result<_>>()?;
@@ -66,8 +67,8 @@ impl FiniteDifferences {
         self.differences(TRIALS, |index, shift| (&trials.z.row(index) + &trials.directions.row(index) * shift).to_vec())
     }
 
-    /// The values at each latent, and their derivatives as `[latent, value, coordinate]`.
-    pub fn jacobian(&self, z: ArrayView2<f32>) -> Result<(Array2<f32>, Array3<f32>)> {
+    /// What a step needs from outside its graph: the values, and their derivatives as `[latent, value, coordinate]`.
+    pub fn feeds(&self, z: ArrayView2<f32>) -> Result<Feeds> {
         let (rows, size) = z.dim();
         let nudged = |z: ArrayView1<f32>, coordinate: usize, shift: f32| {
             let mut nudged = z.to_vec();
@@ -77,7 +78,7 @@ impl FiniteDifferences {
         let slopes = self.differences(rows * size, |index, shift| nudged(z.row(index / size), index % size, shift))?;
         let jacobian =
             Array3::from_shape_fn((rows, self.width, size), |(row, value, i)| slopes[(row * size + i, value)]);
-        Ok((self.forward.run(z)?.remove(0), jacobian))
+        Ok(vec![("finite_values", self.forward.run(z)?.remove(0).into()), ("finite_jacobian", jacobian.into())])
     }
 
     fn differences(&self, count: usize, shifted: impl Fn(usize, f32) -> Vec<f32> + Sync) -> Result<Array2<f32>> {

@@ -28,11 +28,11 @@ fn port_names(readout: Readout) -> (&'static str, &'static str) {
     match readout {
         Readout::Score => ("score", "score_cotangent"),
         Readout::ClippedScore => ("clipped_score", "clipped_score_cotangent"),
-        Readout::Features => ("features", "features_cotangent"),
+        Readout::Features(_) => ("features", "features_cotangent"),
     }
 }
 
-const READOUTS: [Readout; 3] = [Readout::Score, Readout::ClippedScore, Readout::Features];
+const READOUTS: [Readout; 3] = [Readout::Score, Readout::ClippedScore, Readout::Features(0)];
 
 pub(super) fn provides(model: &Model, readout: Readout) -> bool {
     model.outputs.iter().any(|port| port.name == port_names(readout).0)
@@ -65,7 +65,7 @@ impl GradGraph {
     pub fn new(model: &Model, pair: &Pair, readout: Readout) -> Result<Self> {
         check_ports(model, pair, readout)?;
         let generator = &pair.generator;
-        let z = generator.hints.prior.sample(Stream::Witness, WITNESS_ROWS, generator.latent_size());
+        let z = generator.prior.sample(Stream::Witness, WITNESS_ROWS, generator.latent_size());
         let shaped = z.to_shape([&[WITNESS_ROWS], &generator.latent_shape[..]].concat()).expect("the sizes agree");
         let (mut witness, mut cotangents) = (vec![("z".to_string(), shaped.into_owned())], Vec::new());
         let pruned = model.computing(["gradient", port_names(readout).0]);
@@ -135,6 +135,7 @@ fn check_ports(model: &Model, pair: &Pair, readout: Readout) -> Result<()> {
             "it follows version {version} of the contract, and this release reads {VERSION}. Upgrade refine"
         ));
     }
+    ensure!(READOUTS.contains(&readout), "it has only the last layer's features, and the field reads an earlier one");
     let (value, cotangent) = port_names(readout);
     let has_input = |name: &str| model.inputs.iter().any(|port| port.name == name);
     let needs_cotangent =
@@ -151,7 +152,7 @@ fn check_ports(model: &Model, pair: &Pair, readout: Readout) -> Result<()> {
         Readout::Score | Readout::ClippedScore => {
             Err(invalid!("it lacks {missing}. `refine grad` exports a graph that has them"))
         }
-        Readout::Features => Err(invalid!(
+        Readout::Features(_) => Err(invalid!(
             "it lacks {missing}, which morphing toward --real needs. Add them, or use `--method paper`, which needs only the score"
         )),
     }

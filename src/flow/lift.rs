@@ -1,69 +1,134 @@
-//! The default without real samples: raise low scores to a level that the generator often reaches anyway.
+//! The default without real samples: raise low scores, about as far as real samples are likely to lie.
+//!
+//! Where a logit is the log of the density ratio and generated scores are normal with deviation `s`, real scores lie
+//! `s * s` higher. Nothing can test that here, so the rise and the distance moved are both bounded.
 
 use itertools::Itertools;
-use ndarray::Axis;
+use ndarray::{Array1, ArrayView2, Axis, s};
 
 use super::{
-    Gradient, Plan,
+    Context, Flow, Gradient, Lift, Plan,
     grad_graph::provides,
-    morph::PILOT,
-    step::{Context, Flow, Rule, Step, row_rms},
+    plan::{rounded, shrinking},
+    step::{Position, Rule, Step, Stride, row_rms},
 };
-use crate::{Result, data::Stream, error::invalid, gan::Readout, graph::Var};
+use crate::{
+    Result,
+    error::{ensure, invalid},
+    gan::{Readout, Tiled},
+    graph::Var,
+};
 
-const STEPS: usize = 4;
-/// The longest step, as an RMS in units of the prior's deviation.
-const STEP_SIZE: f32 = 0.1;
-/// The share of generated samples that score below the target.
-const TARGET_QUANTILE: f32 = 0.9;
+/// The rise in deviations of the score. The bounds are for critics, whose scale means nothing.
+const RISE: std::ops::RangeInclusive<f32> = 1.0..=2.0;
+/// Steps raise the score faster than they make samples real, so it may rise this much further.
+const MAX_OVERSHOOT: f32 = 1.25;
+/// The mean RMS that latents may move, and the first step that is tried, in units of the prior's deviation.
+const MAX_DISTANCE: f32 = 0.1;
+const FIRST_STEP: f32 = 0.03;
+const MIN_STEPS: usize = 4;
+const FLIGHTS: usize = 6;
+/// No latent moves more than this many times as fast as the typical one.
+const MAX_SPEED: f32 = 2.0;
 
-struct GaussNewton {
+struct Ascent {
     readout: Readout,
-    target: f32,
+    lift: Lift,
 }
 
-impl Rule for GaussNewton {
+impl Rule for Ascent {
     fn readout(&self) -> Readout {
         self.readout
     }
 
     fn energy<'g>(&self, scores: Var<'g>) -> Var<'g> {
-        self.target - scores.mean(&[1])
+        (self.lift.target_score - scores.mean(&[1])) / self.lift.score_deviation
     }
 
-    /// Were the score linear, a step of this RMS along the gradient would close the shortfall.
-    fn descent<'g>(&self, shortfall: Var<'g>, gradient: Var<'g>, step_size: Var<'g>) -> Var<'g> {
-        let rms = row_rms(gradient);
-        gradient / rms * (shortfall.relu() / (rms * gradient.size(1) as f32)).min(step_size)
+    /// Latents on steep ground move furthest: they lie between modes, where the worst samples are.
+    fn descent<'g>(&self, Position { energy, gradient, step_size, .. }: Position<'g>) -> Var<'g> {
+        // An input, so that one graph both measures and uses it.
+        let typical = gradient.builder().input("slope", &[]);
+        gradient / (row_rms(gradient) / MAX_SPEED).max(typical) * (energy * 2.0).map("Sigmoid") * (step_size * 2.0)
+    }
+
+    fn keeps_length(&self) -> bool {
+        true
     }
 }
 
-pub(super) fn calibrate<'a>(context: &Context<'a>) -> Result<Flow<'a>> {
-    let Context { pair, settings, .. } = *context;
-    let prior = pair.generator.hints.prior;
-    let pilot = prior.sample(Stream::Pilot, PILOT, pair.generator.latent_size());
-    let bar = context.progress.bar("calibrating", PILOT as u64);
-    let latent = |index: usize| Ok(pilot.row(index).to_vec()).inspect(|_| bar.inc(1));
-    let readout = match &settings.gradient {
+fn readout(context: &Context) -> Readout {
+    match &context.settings.gradient {
         Gradient::Supplied(model) if !provides(model, Readout::ClippedScore) => Readout::Score,
         _ => Readout::ClippedScore,
-    };
-    let scores =
-        pair.compile(readout, context.engine, context.tile, PILOT)?.run_with(PILOT, latent)?[0].mean_axis(Axis(1));
-    let scores = scores.into_iter().flatten().filter(|score| score.is_finite()).sorted_by(f32::total_cmp).collect_vec();
-    let target = scores.get((TARGET_QUANTILE * scores.len() as f32) as usize);
-    let target = *target.ok_or_else(|| invalid!("the discriminator scores every generated sample as NaN"))?;
+    }
+}
 
-    let plan = Plan {
-        method: "lift",
-        step_sizes: vec![settings.step_size.unwrap_or(STEP_SIZE) * prior.deviation(); settings.steps.unwrap_or(STEPS)],
-        noise: settings.noise.unwrap_or(0.0),
-        pilot_samples: Some(PILOT),
-        target_score: Some(target),
-        ..Plan::default()
+pub(super) fn calibrate(context: &Context) -> Result<Plan> {
+    let Context { pair, settings, budget, tile, .. } = *context;
+    if !pair.discriminator.scores_realness {
+        let size = pair.discriminator.score_size;
+        return Ok(Plan::unrefined(format!(
+            "nothing says which of the discriminator's {size} outputs means real. Give --real"
+        )));
+    }
+    let (latents, scale) = (context.pilot_latents(budget.pilot), pair.generator.prior.deviation());
+    let scorer = pair.compile(readout(context), context.engine, tile, latents.nrows())?;
+    let before = scores(&scorer, latents.view())?;
+    let finite = Array1::from_iter(before.iter().copied().filter(|score| score.is_finite()));
+    ensure!(finite.len() > 1, "the discriminator scores every generated sample as NaN");
+    let (mean, deviation) = (finite.sum() / finite.len() as f32, finite.std(1.0));
+    if deviation <= 1e-6 * mean.abs() {
+        return Ok(Plan::unrefined("the discriminator gives every sample the same score. Check `refine inspect`"));
+    }
+    let rise = deviation * deviation.clamp(*RISE.start(), *RISE.end());
+    let mut lift = Lift { target_score: mean + rise + deviation / 2.0, score_deviation: deviation, slope: 1.0 };
+    let (latents, before) = (latents.slice_move(s![..budget.probe(), ..]), before.slice_move(s![..budget.probe()]));
+    let step = Step::compile(context, &Ascent { readout: readout(context), lift }, tile, latents.nrows())?;
+    let advance = |z: ArrayView2<f32>, size, slope: f32| {
+        step.run_all(context, Stride { size, noise: 0.0 }, 0, z, |_| vec![("slope", slope.into())])
     };
-    let rows = context.tile.min(context.count.div_ceil(context.engine.schedule(context.count, 0).lanes));
-    let (step, steps) =
-        (Step::compile(context, &GaussNewton { readout, target }, rows, context.count)?, plan.step_sizes.len());
-    Ok(Flow { step, plan, feeds: Box::new(move |_| Ok(vec![Vec::new(); steps])) })
+    let slopes = advance(latents.view(), 0.0, 1.0)?.slopes.into_iter().filter(|slope| slope.is_finite());
+    let slopes = slopes.sorted_by(f32::total_cmp).collect_vec();
+    lift.slope = *slopes.get(slopes.len() / 2).ok_or_else(|| invalid!("the score's gradient is NaN everywhere"))?;
+
+    let steps = settings.steps.unwrap_or(budget.steps.max(MIN_STEPS));
+    let plan = |first: f32| Plan {
+        step_sizes: shrinking(first * scale, steps),
+        noise: settings.noise.unwrap_or(0.0),
+        pilot_samples: Some(budget.pilot),
+        lift: Some(lift),
+        ..Plan::named("lift")
+    };
+    if let Some(first) = settings.step_size {
+        return Ok(plan(first));
+    }
+    let mut first = FIRST_STEP;
+    for _ in 0..FLIGHTS {
+        let fly = |z: ndarray::Array2<f32>, &size| Ok(advance(z.view(), size, lift.slope)?.z);
+        let moved = plan(first).step_sizes.iter().try_fold(latents.clone(), fly)?;
+        let risen = finite_mean(scores(&scorer, moved.view())? - &before) / (MAX_OVERSHOOT * rise);
+        let distance = finite_mean((moved - &latents).pow2().mean_axis(Axis(1)).unwrap_or_default().sqrt());
+        // The rise slows as steps lengthen, so they must shrink by more than it overshot.
+        let excess = risen.max(0.0).powi(2).max(distance / (MAX_DISTANCE * scale));
+        match excess {
+            _ if risen <= 0.0 => first /= 3.0,
+            ..=1.3 => return Ok(plan(rounded(first / excess.max(1.0)))),
+            _ => first /= excess,
+        }
+    }
+    Ok(Plan::unrefined("no short step raised the discriminator's scores. Check `refine inspect`, or give --real"))
+}
+
+pub(super) fn follow<'a>(context: &Context, plan: Plan, lift: Lift) -> Result<Flow<'a>> {
+    let rule = Ascent { readout: readout(context), lift };
+    Flow::by_rule(context, plan, &rule, vec![("slope", lift.slope.into())])
+}
+
+fn scores(scorer: &Tiled, z: ArrayView2<f32>) -> Result<Array1<f32>> {
+    Ok(scorer.read_rows(z)?.mean_score().remove_axis(Axis(1)))
+}
+
+fn finite_mean(values: Array1<f32>) -> f32 {
+    Array1::from_iter(values.into_iter().filter(|value| value.is_finite())).mean().unwrap_or_default()
 }

@@ -12,30 +12,38 @@
 //! # Ok::<(), gan_refine::Error>(())
 //! ```
 
+mod budget;
 mod check;
+mod diagnosis;
 mod divergence;
+mod field;
 mod finite;
 mod grad_graph;
 mod kernel;
 mod lift;
+mod method;
 mod morph;
-mod paper;
+mod peers;
+mod plan;
 mod real;
 mod reference;
 mod refiner;
 mod settings;
+mod smoothing;
 mod source;
 mod starts;
 mod step;
-mod validation;
-mod whitening;
 
+pub use budget::FULL_PILOT;
 pub use check::{GRADIENT_TOLERANCE, gradient_error};
+pub use diagnosis::diagnose;
 pub use divergence::Divergence;
+pub use field::Field;
 pub use grad_graph::export_gradient;
-pub use real::Real;
+use method::{Context, Flow};
+pub use plan::{Gain, Lift, Plan, Stage, Trial};
+pub use real::{Glimpse, Real};
 pub use reference::Reference;
-pub use refiner::{Block, MAX_BATCH, Refiner};
-pub use settings::{Gradient, Method, Plan, Settings};
+pub use refiner::{Block, Refiner};
+pub use settings::{Effort, Gradient, MAX_BATCH, Method, Settings};
 pub use starts::{LATENTS_FORMAT, LATENTS_VERSION, LatentsMeta, Starts};
-pub use validation::Trial;

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use ndarray::Array2;
 
-use super::{Real, morph::REAL_SAMPLES, real::RealReader};
+use super::{Context, Real, Settings, real::RealReader};
 use crate::{
-    Result,
+    Progress, Result,
     data::{Npz, NpzWriter, Overwrite, RandomState, write_atomically},
+    digest,
     error::ensure,
-    gan::{Pair, PixelRange, Reading, SampleFormat, agree},
+    gan::{Pair, PixelRange, Reading, agree},
     graph::{Builder, Engine, Var},
 };
 
@@ -26,15 +27,22 @@ pub struct Reference {
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Meta {
     class: Option<u32>,
+    range: Option<PixelRange>,
     /// The scores and features of one fixed sample. Unlike a file's hash, they still match after a fresh export.
     signature: Vec<f32>,
 }
 
 impl Reference {
     /// Reads the same real samples that a run with `--real` would.
-    pub fn new(real: &Real, pair: &Pair, engine: &Engine) -> Result<Self> {
-        let reading = RealReader::new(real, pair, engine, pair.tile(engine)?)?.draw(REAL_SAMPLES, 0)?;
-        let meta = Meta { class: pair.generator.hints.class, signature: signature(pair)? };
+    pub fn new(real: &Real, pair: &Pair, settings: &Settings, engine: &Engine) -> Result<Self> {
+        let Context { budget, tile, .. } = Context::new(pair, Some(real), settings, engine, 1, Progress::Hidden)?;
+        real.remark(&pair.generator)?;
+        let reading = RealReader::new(real, pair, engine, tile)?.draw(budget.real_samples(), 0)?;
+        let meta = Meta {
+            class: pair.generator.hints.class,
+            range: pair.generator.format.range(),
+            signature: signature(pair)?,
+        };
         Ok(Self { reading, meta, path: "the reference".into() })
     }
 
@@ -42,12 +50,11 @@ impl Reference {
     pub fn read(mut npz: Npz) -> Result<Option<Self>> {
         let Some(meta) = npz.meta(FORMAT, VERSION)? else { return Ok(None) };
         let path = npz.path().to_owned();
-        let reading =
-            Reading { score: npz.array("score")?.read_matrix()?, features: npz.array("features")?.read_matrix()? };
-        let (score, features) = (&reading.score, &reading.features);
-        let whole = score.nrows() == features.nrows()
-            && !score.is_empty()
-            && score.iter().chain(features).all(|v| v.is_finite());
+        let names = (0..).map(layer_name).take_while(|name| npz.has(name)).collect_vec();
+        let layers = names.iter().map(|name| npz.array(name)?.read_matrix()).collect::<Result<Vec<_>>>()?;
+        let reading = Reading { score: npz.array("score")?.read_matrix()?, layers };
+        let is_whole = |part: &Array2<f32>| part.nrows() == reading.count() && part.iter().all(|v| v.is_finite());
+        let whole = !reading.score.is_empty() && reading.layers.iter().chain([&reading.score]).all(is_whole);
         ensure!(whole, "{} is damaged; make it again with `refine reference`", path.display());
         Ok(Some(Self { reading, meta, path }))
     }
@@ -56,19 +63,31 @@ impl Reference {
         write_atomically(path, overwrite, |file| {
             let mut npz = NpzWriter::new(file, FORMAT, VERSION, &self.meta)?;
             npz.add("score", self.reading.score.view())?;
-            npz.add("features", self.reading.features.view())?;
+            for (index, layer) in self.reading.layers.iter().enumerate() {
+                npz.add(&layer_name(index), layer.view())?;
+            }
             npz.finish()
         })
     }
 
     pub fn count(&self) -> usize {
-        self.reading.score.nrows()
+        self.reading.count()
+    }
+
+    pub(super) fn range(&self) -> Option<PixelRange> {
+        self.meta.range
+    }
+
+    pub(super) fn digest(&self) -> String {
+        let values = self.reading.layers.iter().chain([&self.reading.score]).flatten().copied().collect_vec();
+        digest::short(blake3::hash(bytemuck::cast_slice(&values)))
     }
 
     pub(super) fn check_fits(&self, pair: &Pair) -> Result<()> {
-        let sizes = (pair.discriminator.score_size, pair.discriminator.feature_size);
+        let (discriminator, Reading { score, layers }) = (&pair.discriminator, &self.reading);
         ensure!(
-            sizes == (self.reading.score.ncols(), self.reading.features.ncols())
+            discriminator.score_size == score.ncols()
+                && layers.iter().map(Array2::ncols).eq(discriminator.layer_sizes.iter().copied())
                 && self.meta.class == pair.generator.hints.class
                 && agree(&signature(pair)?.into(), &self.meta.signature),
             "{} was made for another discriminator, pixel range or class. Make it again with `refine reference`",
@@ -78,12 +97,13 @@ impl Reference {
     }
 }
 
+fn layer_name(index: usize) -> String {
+    format!("layer{index}")
+}
+
 /// The sample is part of the format: `RandomState(0).uniform` over the pixel range, in the generator's layout.
 fn signature(pair: &Pair) -> Result<Vec<f32>> {
-    let PixelRange(low, high) = match pair.generator.format {
-        SampleFormat::Pictures { range, .. } => range,
-        SampleFormat::Vectors { .. } => PixelRange(-1.0, 1.0),
-    };
+    let PixelRange(low, high) = pair.generator.format.range().unwrap_or(PixelRange(-1.0, 1.0));
     let mut random = RandomState::new(0);
     let sample = Array2::from_shape_simple_fn((1, pair.generator.sample_size()), || {
         low + (high - low) * random.uniform() as f32

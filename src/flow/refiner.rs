@@ -1,31 +1,20 @@
 //! Calibrates a method, then applies it to any number of latents in bounded memory.
 
-use std::sync::LazyLock;
-
 use itertools::Itertools;
-use ndarray::{Array2, Axis, s};
+use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::{
-    Method, Plan, Real, Settings, Starts, lift,
-    morph::{self, MIN_REAL_SAMPLES},
-    paper,
-    real::RealReader,
-    step::{Context, Flow},
-};
+use super::{Context, Field, Flow, Method, Plan, Real, Settings, Starts, method::Journey, peers};
 use crate::{
     Progress, Result,
     data::{RandomState, Stream},
-    error::ensure,
     gan::{Generator, Pair, Tiled},
     graph::Engine,
 };
 
 /// Blocks for each thread between two points where all threads wait for each other.
 const BLOCKS_PER_WAVE: usize = 32;
-const MAX_STEPS: usize = 10_000;
-pub const MAX_BATCH: usize = 65_536;
-
-static UNREFINED: LazyLock<Plan> = LazyLock::new(|| Plan { method: "none", ..Plan::default() });
+/// The first seeds, whose every step is kept.
+const TRACED_SEEDS: usize = 6;
 
 /// Some seeds' latents before and after.
 pub struct Block {
@@ -34,11 +23,12 @@ pub struct Block {
     pub z: Array2<f32>,
     /// The seeds whose latents turned NaN or infinite, and were put back.
     pub failed: Vec<u32>,
+    /// For those of the seeds that are among the job's first few: a row for the start and for each step.
+    pub paths: Vec<Array2<f32>>,
 }
 
 pub struct Refiner<'a> {
-    /// `None` leaves latents as they are.
-    flow: Option<Flow<'a>>,
+    flow: Flow<'a>,
     pub generator: &'a Generator,
     pub engine: &'a Engine,
     progress: Progress,
@@ -47,7 +37,9 @@ pub struct Refiner<'a> {
 }
 
 impl<'a> Refiner<'a> {
-    /// Calibrates. `count` is about how many latents will be refined; it affects only the speed.
+    /// Calibrates, unless the settings have a field. Call [`diagnose`](super::diagnose) first.
+    ///
+    /// `count` is about how many latents will be refined; it affects only the speed.
     pub fn new(
         pair: &'a Pair,
         real: Option<&'a Real>,
@@ -56,40 +48,24 @@ impl<'a> Refiner<'a> {
         count: usize,
         progress: Progress,
     ) -> Result<Self> {
-        for (name, value) in [("--step-size", settings.step_size), ("--noise", settings.noise)] {
-            ensure!(
-                value.is_none_or(|value| value.is_finite() && value >= 0.0),
-                "{name} must be a finite number, zero or more"
-            );
-        }
-        ensure!(settings.steps <= Some(MAX_STEPS), "--steps must be at most {MAX_STEPS}");
-        ensure!(
-            settings.batch.is_none_or(|batch| (1..=MAX_BATCH).contains(&batch)),
-            "--batch must be from 1 to {MAX_BATCH}"
-        );
-        ensure!(settings.group.is_none() || settings.method == Method::Paper, "--group belongs to --method paper");
-        let tile = settings.batch.map_or_else(|| pair.tile(engine), Ok)?;
-        let context = Context { pair, real, settings, engine, tile, count: count.max(1), progress };
-        let flow = match settings.method {
-            _ if settings.steps == Some(0) => None,
-            Method::Paper => Some(paper::calibrate(&context)?),
-            Method::Morph => calibrate_default(&context)?,
+        let context = Context::new(pair, real, settings, engine, count, progress)?;
+        real.iter().try_for_each(|real| real.remark(&pair.generator))?;
+        let flow = match (&settings.field, settings.method) {
+            _ if settings.steps == Some(0) => Flow::still(Plan::named("none"), context.tile),
+            (Some(field), _) => field.follow(&context)?,
+            (None, Method::Morph) => Field::new(pair, real, settings, engine, progress)?.follow(&context)?,
+            (None, _) => peers::prepare(&context)?,
         };
-        Ok(Self { flow, generator: &pair.generator, engine, progress, tile })
+        Ok(Self { flow, generator: &pair.generator, engine, progress, tile: context.tile })
     }
 
     /// Leaves latents as they are.
     pub fn unrefined(generator: &'a Generator, engine: &'a Engine, tile: usize, progress: Progress) -> Self {
-        Self { flow: None, generator, engine, progress, tile }
+        Self { flow: Flow::still(Plan::named("none"), tile), generator, engine, progress, tile }
     }
 
     pub fn plan(&self) -> &Plan {
-        self.flow.as_ref().map_or(&UNREFINED, |flow| &flow.plan)
-    }
-
-    /// The number of latents in a block.
-    fn rows(&self) -> usize {
-        self.flow.as_ref().map_or(self.tile, |flow| flow.step.rows)
+        &self.flow.plan
     }
 
     /// The refined latents, a row for each seed.
@@ -109,9 +85,10 @@ impl<'a> Refiner<'a> {
         finish: impl Fn(Block) -> Result<T> + Sync,
         mut collect: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        let ticks = starts.count().div_ceil(self.rows()) * (self.plan().step_sizes.len() + 1);
-        let bar = self.progress.bar(if self.flow.is_some() { "refining" } else { "generating" }, ticks as u64);
-        let chunks = starts.seeds.iter().chunks(self.rows());
+        let ticks = starts.count().div_ceil(self.flow.rows)
+            * (self.plan().step_sizes.len() + self.plan().proposals.iter().len() + 1);
+        let bar = self.progress.bar(if self.plan().refines() { "refining" } else { "generating" }, ticks as u64);
+        let chunks = starts.seeds.iter().chunks(self.flow.rows);
         let blocks = chunks.into_iter().map(Vec::from_iter).enumerate();
         for wave in &blocks.chunks(BLOCKS_PER_WAVE * self.engine.threads()) {
             let work = |(index, seeds): &(usize, Vec<u32>)| {
@@ -123,58 +100,30 @@ impl<'a> Refiner<'a> {
     }
 
     fn advance(&self, index: usize, seeds: &[u32], starts: &Starts, tick: &dyn Fn()) -> Result<Block> {
-        let (rows, size) = (self.rows(), self.generator.latent_size());
+        let (rows, size) = (self.flow.rows, self.generator.latent_size());
         let spare = |place: usize| {
             let mut random = RandomState::stream(Stream::Spare, place);
-            Ok((self.generator.hints.prior.draw(&mut random, size), random))
+            Ok((self.generator.prior.draw(&mut random, size), random))
         };
         let members =
             seeds.iter().map(|&seed| starts.latent(seed, self.generator)).chain((seeds.len()..rows).map(spare));
         let (latents, mut randoms): (Vec<Vec<f32>>, Vec<RandomState>) = members.collect::<Result<_>>()?;
         let z0 = Array2::from_shape_fn((rows, size), |(row, column)| latents[row][column]);
-        let mut z = z0.clone();
-        if let Some(Flow { plan, step, feeds }) = &self.flow {
-            for (number, feeds) in feeds(index)?.iter().enumerate() {
-                z = step.run(plan, number, z.view(), &mut randoms, feeds)?;
-                tick();
+        let traced = TRACED_SEEDS.saturating_sub(index * rows).min(seeds.len());
+        let mut paths = (0..traced).map(|row| z0.slice(s![row..=row, ..]).to_owned()).collect_vec();
+        let visit = &mut |z: ArrayView2<f32>| {
+            for (path, row) in paths.iter_mut().zip(z.rows()) {
+                path.push_row(row).expect("every latent has the same size");
             }
-        }
+            tick();
+        };
+        let z = (self.flow.travel)(Journey { block: index, start: z0.view(), randoms: &mut randoms, visit })?;
         let used = s![..seeds.len(), ..];
         let mut block =
-            Block { seeds: seeds.into(), z0: z0.slice_move(used), z: z.slice_move(used), failed: Vec::new() };
+            Block { seeds: seeds.into(), z0: z0.slice_move(used), z: z.slice_move(used), failed: Vec::new(), paths };
         block.restore(&non_finite_rows(&block.z));
         Ok(block)
     }
-}
-
-/// The kernel flow if the real samples allow it, or else the lift. `None` where neither is safe.
-fn calibrate_default<'a>(context: &Context<'a>) -> Result<Option<Flow<'a>>> {
-    let Context { pair, engine, tile, settings, .. } = *context;
-    if let Some(real) = context.real.map(|real| RealReader::new(real, pair, engine, tile)).transpose()? {
-        if real.count() >= MIN_REAL_SAMPLES || settings.step_size.is_some() {
-            let flow = morph::calibrate(context, &real)?;
-            if flow.plan.step_sizes.is_empty() {
-                tracing::warn!(
-                    "samples are left unrefined: no distance brought them clearly nearer to held-out real ones. Check `refine inspect`, give more real samples, or force one with --step-size"
-                );
-            }
-            return Ok(Some(flow));
-        }
-        // A damaged set is an error even when it goes unused.
-        real.draw(MIN_REAL_SAMPLES, 0)?;
-        tracing::warn!(
-            "{} real samples are too few to morph toward safely, so they are not used. Give {MIN_REAL_SAMPLES} at least, and better thousands",
-            real.count()
-        );
-    }
-    if pair.discriminator.scores_realness {
-        return lift::calibrate(context).map(Some);
-    }
-    let size = pair.discriminator.score_size;
-    tracing::warn!(
-        "samples are left unrefined: nothing says which of the discriminator's {size} outputs means real. Give --real"
-    );
-    Ok(None)
 }
 
 impl Block {
@@ -193,6 +142,9 @@ impl Block {
         for &row in rows {
             self.z.row_mut(row).assign(&self.z0.row(row));
             self.failed.push(self.seeds[row]);
+            if let Some(path) = self.paths.get_mut(row) {
+                path.assign(&self.z0.row(row));
+            }
         }
     }
 }

@@ -1,16 +1,39 @@
-//! What a user can choose, and the record of what was chosen.
+//! What a user can choose.
 
-use super::{Divergence, Trial};
-use crate::onnx::Model;
+use std::path::PathBuf;
+
+use super::{Divergence, Field, budget::PILOT_SIZES};
+use crate::{Result, error::ensure, onnx::Model};
+
+const MAX_STEPS: usize = 10_000;
+pub const MAX_BATCH: usize = 65_536;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
-    /// A kernel flow on the discriminator's features; without real samples, a cautious lift of low scores
+    /// A kernel flow that tunes itself; without real samples, a cautious lift of low scores
     #[default]
     Morph,
     /// The published update on the discriminator's output; needs real samples and a tuned step size
     Paper,
+    /// Discriminator gradient flow (Ansari et al.)
+    Dgflow,
+    /// Discriminator optimal transport (Tanaka)
+    Dot,
+    /// Discriminator-driven latent sampling (Che et al.)
+    Ddls,
+    /// Rejection sampling (Azadi et al.)
+    Reject,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Effort {
+    /// Seconds of calibration for a small pair
+    #[default]
+    Normal,
+    /// Minutes: also refits the discriminator on the real samples, several times over
+    High,
 }
 
 /// Where gradients come from.
@@ -29,33 +52,70 @@ pub enum Gradient {
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub method: Method,
+    pub effort: Effort,
     pub divergence: Divergence,
     pub steps: Option<usize>,
     pub step_size: Option<f32>,
     pub noise: Option<f32>,
     /// For [`Method::Paper`]: how many latents, and how many real samples, interact.
     pub group: Option<usize>,
+    /// The latents that calibration moves.
+    pub pilot: Option<usize>,
+    /// For [`Method::Morph`]: follow this field, and do not calibrate.
+    pub field: Option<Field>,
+    /// The folder in which calibrations are kept. With none, each run makes its own.
+    pub cache: Option<PathBuf>,
+    /// Trust the models and the real samples as they are given.
+    pub skip_diagnosis: bool,
     pub gradient: Gradient,
     /// Rows that run at once. It changes results only through rounding.
     pub batch: Option<usize>,
 }
 
-/// The settings in force.
-#[derive(Clone, Debug, Default, serde::Serialize)]
-pub struct Plan {
-    /// `morph`, `lift` (morph without real samples), `paper`, or `none` if samples are unrefined.
-    pub method: &'static str,
-    pub divergence: Option<Divergence>,
-    /// One for each step.
-    pub step_sizes: Vec<f32>,
-    pub noise: f32,
-    pub group: Option<usize>,
-    pub real_samples: Option<usize>,
-    pub pilot_samples: Option<usize>,
-    /// What the kernel's exponent is divided by.
-    pub bandwidth: Option<f32>,
-    /// The distances that were tried on the pilot.
-    pub trials: Vec<Trial>,
-    /// The score that lower ones are lifted to.
-    pub target_score: Option<f32>,
+impl Gradient {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Graph => "graph",
+            Self::Finite => "finite",
+            Self::Supplied(_) => "supplied",
+        }
+    }
+}
+
+impl Settings {
+    pub(super) fn check(&self) -> Result<()> {
+        for (name, value) in [("--step-size", self.step_size), ("--noise", self.noise)] {
+            ensure!(
+                value.is_none_or(|value| value.is_finite() && value >= 0.0),
+                "{name} must be a finite number, zero or more"
+            );
+        }
+        ensure!(self.steps <= Some(MAX_STEPS), "--steps must be at most {MAX_STEPS}");
+        for (name, value, range) in [("--batch", self.batch, 1..=MAX_BATCH), ("--pilot", self.pilot, PILOT_SIZES)] {
+            ensure!(
+                value.is_none_or(|value| range.contains(&value)),
+                "{name} must be from {} to {}",
+                range.start(),
+                range.end()
+            );
+        }
+        ensure!(self.group.is_none() || self.method == Method::Paper, "--group belongs to --method paper");
+        ensure!(
+            self.method == Method::Morph || self.effort == Effort::Normal && self.field.is_none(),
+            "--effort and --field belong to --method morph"
+        );
+        ensure!(
+            self.field.is_none() || self.steps.is_none_or(|steps| steps == 0),
+            "a field has its own steps; give --steps to `refine calibrate`"
+        );
+        ensure!(
+            self.method != Method::Reject || self.step_size.is_none() && self.noise.is_none(),
+            "--method reject takes no steps, so --step-size and --noise do not apply. --steps sets its proposals a seed"
+        );
+        ensure!(
+            self.effort == Effort::Normal || self.step_size.is_none() && matches!(self.gradient, Gradient::Graph),
+            "--effort high measures its own steps on a discriminator that it trains; leave out --step-size, --gradient and --grad-graph"
+        );
+        Ok(())
+    }
 }

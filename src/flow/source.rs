@@ -1,9 +1,8 @@
 //! The three sources of gradients, behind one interface.
 
 use itertools::Itertools;
-use ndarray::ArrayView2;
 
-use super::{Gradient, finite::FiniteDifferences, grad_graph::GradGraph, step::Feeds};
+use super::{Gradient, finite::FiniteDifferences, grad_graph::GradGraph};
 use crate::{
     Result,
     autodiff::pull_back,
@@ -61,13 +60,6 @@ impl<'a> Source<'a> {
             Ok(Var::concat(&parts.collect::<Result<Vec<_>>>()?, 0))
         };
         Ok(Linearised { values, pull_back: Box::new(pull_back) })
-    }
-
-    /// The inputs that a linearisation at `z` needs from outside its graph.
-    pub fn feeds(&self, z: ArrayView2<f32>) -> Result<Feeds> {
-        let Self::Finite(finite) = self else { return Ok(Vec::new()) };
-        let (values, jacobian) = finite.jacobian(z)?;
-        Ok(vec![("finite_values", values.into()), ("finite_jacobian", jacobian.into())])
     }
 }
 

@@ -42,7 +42,7 @@ impl Starts {
         let (latents, numbers) = if SampleSet::extension(path) == "npz" {
             let mut npz = Npz::open(path)?;
             if let Some(LatentsMeta { prior }) = npz.meta(LATENTS_FORMAT, LATENTS_VERSION)? {
-                ensure!(prior == generator.hints.prior, "{shown} was made with `--prior {prior}`; give that here too");
+                ensure!(prior == generator.prior, "{shown} was made with `--prior {prior}`; give that here too");
             }
             let name = npz.names().into_iter().exactly_one().unwrap_or_else(|_| "z".into());
             (npz.array(&name)?, npz.has("seeds").then(|| npz.array("seeds")?.read()).transpose()?)
@@ -87,7 +87,7 @@ impl Starts {
     /// A seed's latent, and the generator of its noise, which continues where the latent's draw ended.
     pub fn latent(&self, seed: u32, generator: &Generator) -> Result<(Vec<f32>, RandomState)> {
         let mut random = RandomState::new(seed);
-        let drawn = generator.hints.prior.draw(&mut random, generator.latent_size());
+        let drawn = generator.prior.draw(&mut random, generator.latent_size());
         let Some((latents, rows)) = &self.stored else { return Ok((drawn, random)) };
         Ok((latents.row(rows[&seed])?.into_iter().map(|value| value as f32).collect(), random))
     }

@@ -1,31 +1,22 @@
 //! One step is one graph: latents in, through both models and the energy and back, moved latents out.
 
-use ndarray::{Array2, ArrayView2};
+use itertools::Itertools;
+use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::{Plan, Real, Settings, source::Source};
+use super::{Context, Gradient, finite::FiniteDifferences, smoothing::smooth, source::Source};
 use crate::{
-    Progress, Result,
+    Result,
     autodiff::gradient,
-    data::RandomState,
-    gan::{Pair, Readout, matrix},
-    graph::{Builder, Engine, Program, Var},
+    data::{RandomState, Stream},
+    gan::{Prior, Readout, join, matrix},
+    graph::{Builder, Program, Var},
     onnx::Tensor,
     rewrite,
     runtime::Precision,
 };
 
-/// What every method is set up from.
-pub(super) struct Context<'a> {
-    pub pair: &'a Pair,
-    pub real: Option<&'a Real>,
-    pub settings: &'a Settings,
-    pub engine: &'a Engine,
-    /// The rows that are best run at once.
-    pub tile: usize,
-    /// How many latents will be refined.
-    pub count: usize,
-    pub progress: Progress,
-}
+/// From this many dimensions on, normal latents all have nearly the same length.
+const THIN_SHELL: usize = 32;
 
 /// What distinguishes one method's step.
 pub(super) trait Rule {
@@ -35,67 +26,123 @@ pub(super) trait Rule {
     fn energy<'g>(&self, values: Var<'g>) -> Var<'g>;
 
     /// What is subtracted from each latent.
-    fn descent<'g>(&self, energy: Var<'g>, gradient: Var<'g>, step_size: Var<'g>) -> Var<'g>;
+    fn descent<'g>(&self, at: Position<'g>) -> Var<'g> {
+        at.gradient * at.step_size
+    }
+
+    /// Whether a normal latent keeps its length. Steps would otherwise carry it out of the shell that the generator knows.
+    fn keeps_length(&self) -> bool {
+        false
+    }
+
+    /// The length of step over which the activations' slopes are averaged.
+    fn smoothing(&self) -> f32 {
+        0.0
+    }
 }
 
-pub(super) struct Step<'a> {
+#[derive(Clone, Copy)]
+pub(super) struct Position<'g> {
+    pub z: Var<'g>,
+    /// The latent before the first step.
+    pub start: Var<'g>,
+    pub energy: Var<'g>,
+    pub gradient: Var<'g>,
+    pub step_size: Var<'g>,
+}
+
+pub(super) struct Step {
     program: Program,
-    source: Source<'a>,
+    finite: Option<FiniteDifferences>,
     pub rows: usize,
 }
 
 /// The inputs that a rule adds to its step.
 pub(super) type Feeds = Vec<(&'static str, Tensor)>;
 
-/// A calibrated method.
-pub(super) struct Flow<'a> {
-    pub plan: Plan,
-    pub step: Step<'a>,
-    /// From a block's number to the feeds of each of its steps.
-    pub feeds: Box<dyn Fn(usize) -> Result<Vec<Feeds>> + Sync + 'a>,
+#[derive(Clone, Copy)]
+pub(super) struct Stride {
+    pub size: f32,
+    /// Multiplies `sqrt(2 * size)`.
+    pub noise: f32,
 }
 
-impl<'a> Step<'a> {
+pub(super) struct Moved {
+    pub z: Array2<f32>,
+    /// The RMS of each latent's gradient, as one column.
+    pub slopes: Array2<f32>,
+}
+
+impl Step {
     /// A step for `rows` latents at a time, of which about `total` will be moved.
-    pub fn compile(context: &Context<'a>, rule: &impl Rule, rows: usize, total: usize) -> Result<Self> {
+    pub fn compile(context: &Context, rule: &impl Rule, rows: usize, total: usize) -> Result<Self> {
         let Context { pair, engine, settings, .. } = *context;
         let source = Source::new(&settings.gradient, pair, rule.readout(), engine, context.tile)?;
-        let runs = total.div_ceil(rows);
+        let (runs, prior) = (total.div_ceil(rows), pair.generator.prior);
         // Cores that share each operator need a tile each.
         let tile = settings.batch.unwrap_or(context.tile * engine.schedule(runs, 0).threads);
 
         let builder = Builder::new();
         let z = builder.input("z", &[rows, pair.generator.latent_size()]);
-        let graph = {
+        let mut graph = {
             let linear = source.linearise(z, rule.readout(), tile)?;
             let energy = rule.energy(linear.values);
-            let slope = (linear.pull_back)(gradient(energy, linear.values)?)?;
-            let moved =
-                z - rule.descent(energy, slope, builder.input("step_size", &[])) + builder.input("noise", &z.shape());
-            builder.finish([("moved", pair.generator.hints.prior.confine(moved))])
+            let gradient = (linear.pull_back)(gradient(energy, linear.values)?)?;
+            let (start, step_size) = (builder.input("start", &z.shape()), builder.input("step_size", &[]));
+            let mut moved = z - rule.descent(Position { z, start, energy, gradient, step_size })
+                + builder.input("noise", &z.shape());
+            if rule.keeps_length() && prior == Prior::Normal && z.size(1) >= THIN_SHELL {
+                moved = moved * (row_rms(z) / row_rms(moved));
+            }
+            builder.finish([("moved", prior.confine(moved)), ("slopes", row_rms(gradient))])
         };
-        Ok(Self { program: rewrite::compile(&graph, engine, runs, Precision::Fast)?, source, rows })
+        if rule.smoothing() > 0.0 && matches!(settings.gradient, Gradient::Graph) {
+            graph = smooth(&graph, pair, rule.smoothing() / prior.deviation())?;
+        }
+        let finite = if let Source::Finite(finite) = source { Some(finite) } else { None };
+        Ok(Self { program: rewrite::compile(&graph, engine, runs, Precision::Fast)?, finite, rows })
     }
 
-    /// Takes step `index` of a plan. Each latent draws its noise from its own generator, so its path does not depend on
-    /// its place in a batch.
+    /// Each latent draws its noise from its own generator, so its path does not depend on its place in a batch.
     pub fn run(
         &self,
-        plan: &Plan,
-        index: usize,
-        z: ArrayView2<f32>,
+        stride: Stride,
+        [z, start]: [ArrayView2<f32>; 2],
         randoms: &mut [RandomState],
         feeds: &Feeds,
-    ) -> Result<Array2<f32>> {
-        let size = plan.step_sizes[index];
-        let scale = plan.noise * (2.0 * size).sqrt();
-        let noise =
-            Array2::from_shape_fn(
-                z.dim(),
-                |(row, _)| if scale > 0.0 { scale * randoms[row].normal() as f32 } else { 0.0 },
-            );
-        let own = [("z", z.into()), ("step_size", size.into()), ("noise", noise.into())];
-        matrix(&self.program.run(&[&own[..], feeds, &self.source.feeds(z)?[..]].concat())?[0])
+    ) -> Result<Moved> {
+        let scale = stride.noise * (2.0 * stride.size).sqrt();
+        let draw = |(row, _): (usize, usize)| if scale > 0.0 { scale * randoms[row].normal() as f32 } else { 0.0 };
+        let noise = Array2::from_shape_fn(z.dim(), draw);
+        let mut inputs =
+            vec![("z", z.into()), ("start", start.into()), ("step_size", stride.size.into()), ("noise", noise.into())];
+        inputs.extend(feeds.iter().cloned());
+        if let Some(finite) = &self.finite {
+            inputs.extend(finite.feeds(z)?);
+        }
+        let outputs = self.program.run(&inputs)?;
+        Ok(Moved { z: matrix(&outputs[0])?, slopes: matrix(&outputs[1])? })
+    }
+
+    /// Step `number` for any number of our own latents, on all threads. `feeds` gets the indices of a tile's rows.
+    pub fn run_all(
+        &self,
+        context: &Context,
+        stride: Stride,
+        number: usize,
+        z: ArrayView2<f32>,
+        feeds: impl Fn(&[usize]) -> Feeds + Sync,
+    ) -> Result<Moved> {
+        let (count, bar) = (z.nrows(), context.progress.bar("calibrating", z.nrows() as u64));
+        let tiles = context.engine.map(&(0..count).step_by(self.rows).collect_vec(), |&first| {
+            let rows = (first..first + self.rows).map(|row| row % count).collect_vec();
+            let noisy = rows.iter().filter(|_| stride.noise > 0.0);
+            let mut randoms = noisy.map(|row| RandomState::stream(Stream::Noise, number * count + row)).collect_vec();
+            let z = z.select(Axis(0), &rows);
+            self.run(stride, [z.view(); 2], &mut randoms, &feeds(&rows)).inspect(|_| bar.inc(self.rows as u64))
+        })?;
+        let all = |part: fn(&Moved) -> &Array2<f32>| join(0, tiles.iter().map(part)).slice_move(s![..count, ..]);
+        Ok(Moved { z: all(|tile| &tile.z), slopes: all(|tile| &tile.slopes) })
     }
 }
 

@@ -1,10 +1,10 @@
 //! The discriminator: samples in, scores and features out.
 
 use itertools::Itertools;
-use ndarray::ArrayView2;
+use ndarray::{Array2, ArrayView2, Axis};
 
 use super::{
-    Generator, Network, SampleFormat,
+    Generator, Network, SampleFormat, batch_statistic,
     inputs::{main_input, row_shape, smallest_output},
     taps,
 };
@@ -16,6 +16,7 @@ use crate::{
     rewrite,
 };
 
+#[derive(Clone)]
 pub struct Discriminator {
     pub network: Network,
     entry: Entry,
@@ -24,18 +25,21 @@ pub struct Discriminator {
     /// Whether each score says how real the sample is. That holds for one score and for a map of patches, but a vector
     /// may be classes or an embedding.
     pub scores_realness: bool,
-    pub feature_size: usize,
+    /// The number of features in each of the last hidden layers, the last first.
+    pub layer_sizes: Vec<usize>,
+    /// Whether a statistic over the batch was replaced with its usual value.
+    pub has_frozen_statistic: bool,
     /// Whether the model ends in a sigmoid, which the scores leave out.
     pub ends_in_sigmoid: bool,
 }
 
 /// What the discriminator makes of some samples, a row for each.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Reading<T> {
     /// The output before any final sigmoid.
     pub score: T,
-    /// The last hidden activation, averaged over space.
-    pub features: T,
+    /// The last hidden activations, averaged over space, the last first.
+    pub layers: Vec<T>,
 }
 
 /// What a method looks at.
@@ -48,17 +52,52 @@ pub enum Readout {
     Score,
     /// Of that output clipped to the pixel range.
     ClippedScore,
-    /// Of the clipped output too.
-    Features,
+    /// Of the clipped output too: the features of one layer, counted from the last, and then the mean score.
+    Features(usize),
 }
 
 impl<T> Reading<T> {
-    pub(super) fn take(self, readout: Readout) -> T {
-        if readout == Readout::Features { self.features } else { self.score }
+    pub fn map<U>(&self, change: impl Fn(&T) -> U) -> Reading<U> {
+        Reading { score: change(&self.score), layers: self.layers.iter().map(change).collect() }
+    }
+}
+
+impl<T> From<Reading<T>> for Vec<T> {
+    fn from(reading: Reading<T>) -> Self {
+        [reading.score].into_iter().chain(reading.layers).collect()
+    }
+}
+
+impl<'g> Reading<Var<'g>> {
+    pub(super) fn take(self, readout: Readout) -> Var<'g> {
+        let Readout::Features(layer) = readout else { return self.score };
+        Var::concat(&[self.layers[layer], self.score.mean(&[1])], 1)
+    }
+}
+
+impl Reading<Array2<f32>> {
+    pub fn count(&self) -> usize {
+        self.score.nrows()
+    }
+
+    pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Self {
+        let rows = rows.into_iter().collect_vec();
+        self.map(|values| values.select(Axis(0), &rows))
+    }
+
+    /// One column.
+    pub fn mean_score(&self) -> Array2<f32> {
+        (self.score.sum_axis(Axis(1)) / self.score.ncols() as f32).insert_axis(Axis(1))
+    }
+
+    /// The values of [`Readout::Features`].
+    pub fn features(&self, layer: usize) -> Array2<f32> {
+        ndarray::concatenate![Axis(1), self.layers[layer], self.mean_score()]
     }
 }
 
 /// How the generator's samples become the discriminator's input.
+#[derive(Clone)]
 struct Entry {
     /// Of one sample, before the axes are reordered.
     sizes: Vec<usize>,
@@ -74,25 +113,38 @@ impl Discriminator {
         let pruned = model.computing(smallest_output(model).map(|port| &port.name));
         ensure!(pruned.inputs.contains(input), "its output does not depend on its input {input}");
         let witness = vec![(input.name.clone(), entry.arrange(generator.examples.view()))];
-        let network = Network::new(pruned, witness, generator.hints.class, adapt)?;
+        let load = |model| Network::new(model, witness.clone(), generator.hints.class, adapt);
+        let original = load(pruned)?;
+        let frozen = batch_statistic::freeze(&original)?;
+        let has_frozen_statistic = frozen.is_some();
+        let network = frozen.map_or(Ok(original), load)?;
 
         let (_, unit) = network.unit()?;
-        let [output, score, features] = [0, 1, 2].map(|index| unit.outputs()[index].1);
-        let (score_size, feature_size) = (unit.node(score).shape[1], unit.node(features).shape[1]);
+        let [output, score] = [0, 1].map(|index| unit.outputs()[index].1);
+        let score_size = unit.node(score).shape[1];
+        let layer_sizes = unit.outputs()[2..].iter().map(|(_, id)| unit.node(*id).shape[1]).collect();
         let builder = Builder::new();
         let scores_realness = score_size == 1 || taps::is_patch_map(builder.inline(&unit, &[])?[1]);
-        Ok(Self { network, entry, score_size, scores_realness, feature_size, ends_in_sigmoid: output != score })
+        Ok(Self {
+            network,
+            entry,
+            score_size,
+            scores_realness,
+            layer_sizes,
+            has_frozen_statistic,
+            ends_in_sigmoid: output != score,
+        })
     }
 
     /// Reads rows of samples in the generator's format.
     pub fn apply<'g>(&self, samples: Var<'g>) -> Result<Reading<Var<'g>>> {
         let shaped = samples.split_axis(1, &self.entry.sizes).transpose(&self.entry.order);
         let outputs = self.network.apply(&[shaped])?;
-        Ok(Reading { score: outputs[1], features: outputs[2] })
+        Ok(Reading { score: outputs[1], layers: outputs[2..].into() })
     }
 
     pub fn size(&self, readout: Readout) -> usize {
-        Reading { score: self.score_size, features: self.feature_size }.take(readout)
+        if let Readout::Features(layer) = readout { self.layer_sizes[layer] + 1 } else { self.score_size }
     }
 }
 
@@ -101,8 +153,9 @@ fn adapt(graph: &Graph, rows: usize) -> Result<Graph> {
     let output = builder.inline(graph, &[])?[0];
     ensure!(output.element_count().is_multiple_of(rows), "its output {output:?} is not one result a sample");
     let logit = taps::logit(output);
-    let outputs =
-        [("output", output.rows(rows)), ("score", logit.rows(rows)), ("features", taps::features(logit, rows))];
+    let layers =
+        taps::layers(logit, rows).into_iter().enumerate().map(|(index, layer)| (format!("layer{index}"), layer));
+    let outputs = [("output".into(), output.rows(rows)), ("score".into(), logit.rows(rows))].into_iter().chain(layers);
     rewrite::before_differentiation(&builder.finish(outputs))
 }
 

@@ -7,7 +7,7 @@ use ndarray::{ArrayView1, ArrayView2};
 
 use crate::{
     Error, Result,
-    data::{Picture, PictureShape, SampleSet},
+    data::{Mending, Picture, PictureShape, SampleSet},
     error::{ensure, invalid},
 };
 
@@ -32,6 +32,16 @@ impl SampleFormat {
         Ok(Self::Pictures { shape, channels_first, range: range.map_or_else(|| PixelRange::detect(samples), Ok)? })
     }
 
+    pub fn range(self) -> Option<PixelRange> {
+        if let Self::Pictures { range, .. } = self { Some(range) } else { None }
+    }
+
+    /// Vectors have no range, and stay as they are.
+    pub fn with_range(self, range: PixelRange) -> Self {
+        let Self::Pictures { shape, channels_first, .. } = self else { return self };
+        Self::Pictures { shape, channels_first, range }
+    }
+
     /// A flattened sample as the 8-bit picture that gets saved.
     pub fn to_picture(self, sample: ArrayView1<f32>) -> Option<Picture> {
         let Self::Pictures { shape, channels_first, range: PixelRange(low, high) } = self else { return None };
@@ -50,10 +60,12 @@ impl SampleFormat {
     }
 
     /// A real sample as the generator would have made it, flattened.
-    pub fn read(self, set: &SampleSet, index: usize) -> Result<Vec<f32>> {
+    pub fn read(self, set: &SampleSet, index: usize, mending: Mending) -> Result<Vec<f32>> {
         let misfit = |found: &str| invalid!("the generator makes {self}, but {} holds {found}", set.path().display());
         match self {
-            Self::Pictures { shape, .. } => Ok(self.from_picture(set.picture(index, Some(shape))?).unwrap_or_default()),
+            Self::Pictures { shape, .. } => {
+                Ok(self.from_picture(mending.apply(set.picture(index, Some(shape))?)).unwrap_or_default())
+            }
             Self::Vectors { size } => {
                 match set.values(index).ok_or_else(|| misfit("image files; give an npy or npz"))?? {
                     values if values.len() == size => Ok(values.into_iter().map(|value| value as f32).collect()),
@@ -83,6 +95,8 @@ fn flattened_picture(sizes: &[usize], samples: ArrayView2<f32>) -> Option<(Pictu
 }
 
 impl PixelRange {
+    pub const USUAL: [Self; 3] = [Self(-1.0, 1.0), Self(0.0, 1.0), Self(0.0, 255.0)];
+
     /// Goes by where the values lie, since a final Tanh does not prove that the data ran from -1.
     fn detect(samples: ArrayView2<f32>) -> Result<Self> {
         let share =
@@ -111,6 +125,12 @@ impl FromStr for PixelRange {
             Some((Ok(low), Ok(high))) if low < high && (high - low).is_finite() => Ok(Self(low, high)),
             _ => Err(invalid!("give the values of black and white, the lower first, like -1,1")),
         }
+    }
+}
+
+impl fmt::Display for PixelRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{},{}", self.0, self.1)
     }
 }
 

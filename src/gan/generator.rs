@@ -26,7 +26,8 @@ const WITNESS_ROWS: usize = 5;
 /// What the user knows of a pair and its files do not say.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hints {
-    pub prior: Prior,
+    /// Normal if not given.
+    pub prior: Option<Prior>,
     /// Measured from generated samples if not given.
     pub range: Option<PixelRange>,
     /// The sizes of one picture, channels first or last, for a generator whose output is flat.
@@ -35,9 +36,11 @@ pub struct Hints {
     pub class: Option<u32>,
 }
 
+#[derive(Clone)]
 pub struct Generator {
     pub network: Network,
     pub hints: Hints,
+    pub prior: Prior,
     /// Of one latent. Outside the model, latents and samples are flat rows.
     pub latent_shape: Vec<usize>,
     /// Of one sample.
@@ -61,7 +64,8 @@ impl Generator {
         let size = latent_shape.iter().fold(1usize, |size, &axis| size.saturating_mul(axis));
         ensure!((1..=MAX_ELEMENTS).contains(&size), "its latent {input} must have from 1 to {MAX_ELEMENTS} elements");
 
-        let latents = hints.prior.sample(Stream::Witness, WITNESS_ROWS, size);
+        let prior = hints.prior.unwrap_or_default();
+        let latents = prior.sample(Stream::Witness, WITNESS_ROWS, size);
         let witness =
             latents.into_shape_with_order([&[WITNESS_ROWS], &latent_shape[..]].concat()).expect("the sizes agree");
         let pruned = model.computing(largest_output(model).map(|port| &port.name));
@@ -78,7 +82,7 @@ impl Generator {
         let sample_shape = unit.node(unit.outputs()[0].1).shape[1..].to_vec();
         let count = (FORMAT_EVIDENCE / sample_shape.iter().product::<usize>()).clamp(3, 31) | 1;
         let builder = Builder::new();
-        let samples = network.apply(&[builder.constant(hints.prior.sample(Stream::Witness, count, size))])?;
+        let samples = network.apply(&[builder.constant(prior.sample(Stream::Witness, count, size))])?;
         let examples = matrix(&samples[0].evaluate()?)?;
         let sizes = hints.image_shape.as_ref().map_or(&sample_shape[..], |sizes| sizes);
         let fits = |(shape, _): (PictureShape, _)| {
@@ -93,7 +97,7 @@ impl Generator {
             examples.ncols()
         );
         let format = SampleFormat::detect(sizes, examples.view(), hints.range)?;
-        Ok(Self { network, hints: *hints, latent_shape, sample_shape, format, examples })
+        Ok(Self { network, hints: *hints, prior, latent_shape, sample_shape, format, examples })
     }
 
     pub fn latent_size(&self) -> usize {
@@ -106,7 +110,7 @@ impl Generator {
 
     /// The pixel range, if samples go beyond it by more than rounding.
     pub fn exceeded_range(&self) -> Option<PixelRange> {
-        let SampleFormat::Pictures { range: range @ PixelRange(low, high), .. } = self.format else { return None };
+        let range @ PixelRange(low, high) = self.format.range()?;
         let level = (high - low) / 255.0;
         self.examples.iter().any(|value| !(low - level..=high + level).contains(value)).then_some(range)
     }

@@ -9,6 +9,7 @@
 //! # Ok::<(), gan_refine::Error>(())
 //! ```
 
+mod batch_statistic;
 mod discriminator;
 mod format;
 mod generator;
@@ -27,4 +28,5 @@ pub(crate) use network::agree;
 pub use network::{Batching, Network};
 pub use pair::Pair;
 pub use prior::Prior;
+pub(crate) use tiled::join;
 pub use tiled::{Tiled, matrix, tile_rows};

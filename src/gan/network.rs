@@ -6,7 +6,7 @@
 use std::{
     collections::HashMap,
     fmt,
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use itertools::Itertools;
@@ -44,6 +44,7 @@ pub enum Batching {
 /// Prepares an imported graph of so many rows. It must keep the first output as it is.
 type Adapter = fn(&Graph, usize) -> Result<Graph>;
 
+#[derive(Clone)]
 pub struct Network {
     model: Model,
     /// The inputs that vary by row, each with sample rows. All other inputs are labels. The number of rows is odd,
@@ -53,7 +54,7 @@ pub struct Network {
     adapt: Adapter,
     unit: usize,
     pub batching: Batching,
-    graphs: Mutex<HashMap<usize, Graph>>,
+    graphs: Arc<Mutex<HashMap<usize, Graph>>>,
 }
 
 impl Network {
@@ -65,7 +66,7 @@ impl Network {
         if let Some(node) = model.nodes.iter().filter(|node| node.is("BatchNormalization")).find(is_training) {
             return Err(unsupported!("{} is in training mode. Export the model again after `.eval()`", node.label()));
         }
-        let graphs = Mutex::default();
+        let graphs = Arc::default();
         let mut network = Self { model, witness, class, adapt, unit: 1, batching: Batching::Dynamic, graphs };
 
         let trials = declared.as_ref().map_or(TRIAL_BATCHES, std::slice::from_ref);
@@ -129,6 +130,32 @@ impl Network {
 
     pub fn model(&self) -> &Model {
         &self.model
+    }
+
+    /// The same network with other values for some of its weights.
+    pub fn with_weights(&self, weights: &[(String, Tensor)]) -> Result<Self> {
+        let mut model = self.model.clone();
+        for (name, weight) in weights {
+            let old = model.weights.insert(name.clone(), weight.clone());
+            let fits = old.is_some_and(|old| (old.dtype(), old.shape()) == (weight.dtype(), weight.shape()));
+            ensure!(fits, "it has no weight `{name}` of the shape {:?}", weight.shape());
+        }
+        Ok(Self { model, graphs: Arc::default(), ..self.clone() })
+    }
+
+    /// The multiply-adds for one row.
+    pub fn multiply_adds(&self) -> Result<usize> {
+        Ok(self.graph(self.unit)?.multiply_adds() / self.unit)
+    }
+
+    /// Some of the model's inner values for the chosen witness rows.
+    pub(super) fn inner_values(
+        &self,
+        names: &[String],
+        chosen: impl Iterator<Item = usize> + Clone,
+    ) -> Result<Vec<Tensor>> {
+        let feeds = [self.feeds(chosen.clone()), self.labels(chosen.count())?].concat();
+        runtime::evaluate(&self.model.computing(names), &feeds)
     }
 
     /// Whether a class label has any effect.

@@ -3,17 +3,18 @@
 use std::path::Path;
 
 use super::{
-    Batching, Discriminator, Generator, Hints, Reading, Readout, Tiled,
+    Batching, Discriminator, Generator, Hints, Readout, Tiled,
     inputs::{largest_output, main_input, row_shape},
     tile_rows,
 };
 use crate::{
-    Result,
+    Result, digest,
     error::ensure,
     graph::{Engine, Var},
-    onnx::{Model, Port},
+    onnx::{Model, Port, Tensor},
 };
 
+#[derive(Clone)]
 pub struct Pair {
     pub generator: Generator,
     pub discriminator: Discriminator,
@@ -57,6 +58,9 @@ impl Pair {
                 tracing::info!("the {role}'s batch is {}", network.batching);
             }
         }
+        if pair.discriminator.has_frozen_statistic {
+            tracing::info!("the discriminator's statistic over its batch is held at its usual value");
+        }
         if pair.discriminator.network.mixes_rows()? {
             tracing::warn!(
                 "the discriminator compares the samples of a batch, so a seed's result depends on its neighbours"
@@ -72,6 +76,34 @@ impl Pair {
         Ok(self.discriminator.apply(seen)?.take(readout))
     }
 
+    /// A program from latents to the whole [`Reading`](super::Reading) of their clipped samples.
+    pub fn compile_reader(&self, engine: &Engine, tile: usize, total: usize) -> Result<Tiled> {
+        Tiled::compile(engine, tile, self.generator.latent_size(), total, |z| {
+            Ok(self.discriminator.apply(self.generator.clip(self.generator.apply(z)?))?.into())
+        })
+    }
+
+    /// The same pair with other values for some of the discriminator's weights.
+    pub fn refitted(&self, weights: &[(String, Tensor)]) -> Result<Self> {
+        let mut pair = self.clone();
+        if !weights.is_empty() {
+            pair.discriminator.network = self.discriminator.network.with_weights(weights)?;
+        }
+        Ok(pair)
+    }
+
+    /// The multiply-adds from one latent to its score.
+    pub fn multiply_adds(&self) -> Result<usize> {
+        Ok(self.generator.network.multiply_adds()? + self.discriminator.network.multiply_adds()?)
+    }
+
+    /// Changes with either model and with the class.
+    pub fn fingerprint(&self) -> String {
+        let [g, d] =
+            [&self.generator.network, &self.discriminator.network].map(|network| network.model().fingerprint());
+        digest::of(format_args!("{g} {d} {:?}", self.generator.hints.class))
+    }
+
     /// The number of rows that is best run at once.
     pub fn tile(&self, engine: &Engine) -> Result<usize> {
         Ok(tile_rows(engine, &[self.generator.network.unit()?, self.discriminator.network.unit()?]))
@@ -80,12 +112,6 @@ impl Pair {
     /// A program from latents to a readout, for about `total` of them.
     pub fn compile(&self, readout: Readout, engine: &Engine, tile: usize, total: usize) -> Result<Tiled> {
         Tiled::compile(engine, tile, self.generator.latent_size(), total, |z| Ok(vec![self.read(z, readout)?]))
-    }
-}
-
-impl<T> From<Reading<T>> for Vec<T> {
-    fn from(reading: Reading<T>) -> Self {
-        vec![reading.score, reading.features]
     }
 }
 

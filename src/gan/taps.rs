@@ -1,8 +1,12 @@
-//! Finds a discriminator's logit and its last hidden activation.
+//! Finds a discriminator's logit and its last hidden activations.
 
 use itertools::Itertools;
 
 use crate::graph::{Op, Var};
+
+const LAYERS: usize = 3;
+/// A wider one is not worth whitening only to try it.
+const MAX_EARLIER_WIDTH: usize = 2048;
 
 /// The output before any final sigmoid.
 pub(super) fn logit(output: Var<'_>) -> Var<'_> {
@@ -18,9 +22,16 @@ pub(super) fn is_patch_map(logit: Var<'_>) -> bool {
     })
 }
 
-/// What the last linear layer reads, averaged over space. With no such layer, the logit itself.
-pub(super) fn features(logit: Var<'_>, rows: usize) -> Var<'_> {
-    let Some(layer) = last_layer(logit) else { return logit.rows(rows) };
+/// What the last few linear layers read, averaged over space, the last first. With no such layer, the logit itself.
+pub(super) fn layers(logit: Var<'_>, rows: usize) -> Vec<Var<'_>> {
+    let Some(last) = last_layer(logit) else { return vec![logit.rows(rows)] };
+    let earlier = std::iter::successors(Some(last), |layer| last_layer(layer.input(0))).skip(1);
+    let hidden = earlier.filter(|layer| last_layer(layer.input(0)).is_some() && layer.input(0).size(0) == rows);
+    let usable = hidden.map(|layer| features(layer, rows)).filter(|features| features.size(1) <= MAX_EARLIER_WIDTH);
+    [features(last, rows)].into_iter().chain(usable).unique_by(|features| features.id()).take(LAYERS).collect()
+}
+
+fn features(layer: Var<'_>, rows: usize) -> Var<'_> {
     let hidden = before_reshapes(layer.input(0));
     if hidden.rank() < 3 || hidden.size(0) != rows {
         return layer.input(0).rows(rows);

@@ -74,16 +74,28 @@ impl Tiled {
                 .map(|output| Ok(matrix(output)?.slice_move(s![..rows.len(), ..])))
                 .collect::<Result<Vec<_>>>()
         })?;
-        let join =
-            |output: usize| ndarray::concatenate(Axis(0), &tiles.iter().map(|tile| tile[output].view()).collect_vec());
-        (0..tiles.first().map_or(0, Vec::len)).map(|output| join(output).map_err(|cause| invalid!("{cause}"))).collect()
+        Ok((0..tiles.first().map_or(0, Vec::len))
+            .map(|output| join(0, tiles.iter().map(|tile| &tile[output])))
+            .collect())
     }
 
     /// For a program whose outputs are a [`Reading`].
     pub fn read(&self, count: usize, row: impl Fn(usize) -> Result<Vec<f32>> + Sync) -> Result<Reading<Array2<f32>>> {
-        let outputs = self.run_with(count, row)?.into_iter().collect_tuple();
-        outputs.map(|(score, features)| Reading { score, features }).ok_or_else(|| invalid!("there is nothing to read"))
+        let mut outputs = self.run_with(count, row)?.into_iter();
+        let score = outputs.next().ok_or_else(|| invalid!("there is nothing to read"))?;
+        Ok(Reading { score, layers: outputs.collect() })
     }
+
+    /// As [`Tiled::read`], for rows that are at hand.
+    pub fn read_rows(&self, rows: ArrayView2<f32>) -> Result<Reading<Array2<f32>>> {
+        self.read(rows.nrows(), |index| Ok(rows.row(index).to_vec()))
+    }
+}
+
+/// One matrix or more, whose other axis agrees, as one.
+pub(crate) fn join<'a>(axis: usize, parts: impl IntoIterator<Item = &'a Array2<f32>>) -> Array2<f32> {
+    let parts = parts.into_iter().map(|part| part.view()).collect_vec();
+    ndarray::concatenate(Axis(axis), &parts).expect("the parts fit")
 }
 
 /// A tensor with everything after the first axis flattened.

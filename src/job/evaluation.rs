@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The features of both sets are held in memory, and the pairwise metrics grow with the square of this.
-pub const MAX_SAMPLES: usize = 1_000_000;
+const MAX_SAMPLES: usize = 1_000_000;
 
 /// What is scored.
 pub enum Subject<'a> {
@@ -192,17 +192,17 @@ impl Subject<'_> {
     fn protocol(&self) -> Protocol {
         let mut entries: Vec<(&str, Value)> = Vec::new();
         if let Some((generator, starts)) = self.generated() {
-            let hints = generator.hints;
             entries.extend([
                 ("seeds", json!(starts.seeds.to_string())),
-                ("prior", json!(hints.prior)),
-                ("class", json!(hints.class)),
+                ("prior", json!(generator.prior)),
+                ("class", json!(generator.hints.class)),
             ]);
         }
         if let Self::Refined(_, _, real, settings) = self {
-            let Settings { method, divergence, steps, step_size, noise, group, .. } = settings;
+            let Settings { method, effort, divergence, steps, step_size, noise, group, pilot, field, .. } = settings;
             let refinement = json!({
                 "method": method, "divergence": divergence, "steps": steps, "group": group, "with_real": real.is_some(),
+                "effort": effort, "pilot": pilot, "with_field": field.is_some(),
                 "step_size": step_size.map(|value| value.to_string()), "noise": noise.map(|value| value.to_string()),
             });
             entries.push(("refinement", refinement));

@@ -14,7 +14,7 @@ use crate::{
     error::{FileContext, ensure},
     flow::{Block, LATENTS_FORMAT, LATENTS_VERSION, LatentsMeta},
     gan::{Generator, SampleFormat},
-    report::{Comparison, Report},
+    report::{Gallery, Report},
 };
 
 const LATENTS: &str = "latents.npz";
@@ -81,8 +81,8 @@ impl Folder {
     }
 
     /// The JSON comes last, so that it marks a finished run.
-    pub fn save_report(&self, report: &Report, comparisons: &[Comparison]) -> Result<()> {
-        write_atomically(&self.path.join(REPORT_HTML), self.overwrite, |file| report.write_html(comparisons, file))?;
+    pub fn save_report(&self, report: &Report, gallery: &Gallery) -> Result<()> {
+        write_atomically(&self.path.join(REPORT_HTML), self.overwrite, |file| report.write_html(gallery, file))?;
         write_atomically(&self.path.join(REPORT_JSON), self.overwrite, |file| report.write_json(file))
     }
 
@@ -107,7 +107,7 @@ impl<'a> Ledger<'a> {
         fs::create_dir_all(path).writing(path)?;
         let latents = || NpySpool::new(path, &generator.latent_shape);
         let vectors = NpySpool::new(path, &generator.sample_shape)?;
-        let meta = LatentsMeta { prior: generator.hints.prior };
+        let meta = LatentsMeta { prior: generator.prior };
         Ok(Self { folder, meta, seeds: NpySpool::new(path, &[])?, z0: latents()?, z: latents()?, vectors })
     }
 

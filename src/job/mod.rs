@@ -17,26 +17,21 @@
 pub mod demo;
 mod evaluation;
 mod folder;
+mod tally;
 
 use std::{path::Path, time::Instant};
-
-use itertools::izip;
-use ndarray::{Array2, Axis, s};
 
 use crate::{
     Progress, Result,
     data::Overwrite,
-    flow::{Block, Gradient, Real, Refiner, Settings, Starts},
-    gan::{Pair, Readout, Tiled},
+    flow::{Block, Real, Refiner, Settings, Starts},
+    gan::Pair,
     graph::Engine,
-    report::{Comparison, Report, Scores, Seconds},
+    report::{Report, Scores, Seconds},
 };
-pub use evaluation::{Evaluation, FeatureOptions, MAX_SAMPLES, Subject};
+pub use evaluation::{Evaluation, FeatureOptions, Subject};
 use folder::{Folder, Ledger};
-
-/// The report scores and shows only the first seeds, so that its cost does not grow with the job.
-const SCORED_SEEDS: usize = 64;
-const SHOWN_SEEDS: usize = 32;
+use tally::Tally;
 
 pub struct Job<'a> {
     pub pair: &'a Pair,
@@ -54,12 +49,6 @@ pub struct Sources {
     pub real: Option<String>,
 }
 
-/// What the report needs of the blocks that have gone by.
-struct Tally {
-    first: Block,
-    distance: f64,
-}
-
 impl Job<'_> {
     /// Nothing is written until the folder has been checked and the method calibrated.
     pub fn run(&self, engine: &Engine, out: &Path, overwrite: Overwrite, progress: Progress) -> Result<Report> {
@@ -74,7 +63,9 @@ impl Job<'_> {
         let calibration = started.elapsed().as_secs_f64();
 
         let render = generator.compile(engine, refiner.tile, count)?;
-        let (mut ledger, mut tally) = (Ledger::new(&folder, generator)?, Tally::new(generator.latent_size()));
+        let mut tally = Tally::new(self.pair)?;
+        let real_exhibit = self.real.map(|real| tally.real(real, self.pair, engine, refiner.tile)).transpose()?;
+        let mut ledger = Ledger::new(&folder, generator)?;
         let finish = |mut block: Block| {
             let samples = block.render(&render)?;
             Ok((folder.save_pictures(&block.seeds, samples)?, block))
@@ -86,7 +77,7 @@ impl Job<'_> {
         ledger.save()?;
         let seconds = Seconds { calibration, refinement: started.elapsed().as_secs_f64() - calibration };
 
-        let (score, comparisons) = self.compare(&tally.first, engine, refiner.tile)?;
+        let gallery = tally.gallery(self.pair, real_exhibit, engine, refiner.tile)?;
         let Sources { generator: generator_name, discriminator, real } = self.sources.clone();
         let report = Report {
             generator: generator_name,
@@ -95,56 +86,19 @@ impl Job<'_> {
             seeds: self.starts.seeds.to_string(),
             count,
             samples: generator.format.to_string(),
-            prior: generator.hints.prior,
+            prior: generator.prior,
             class: generator.hints.class,
             plan: refiner.plan().clone(),
-            gradient: match self.settings.gradient {
-                Gradient::Graph => "graph",
-                Gradient::Finite => "finite",
-                Gradient::Supplied(_) => "supplied",
-            },
+            gradient: self.settings.gradient.name(),
             device: engine.device,
             threads: engine.threads(),
             batch: refiner.tile,
             distance: tally.distance / count as f64,
-            score,
-            failed_seeds: tally.first.failed,
+            score: Scores::of(&gallery),
+            failed_seeds: tally.failed_seeds(),
             seconds,
         };
-        folder.save_report(&report, &comparisons)?;
+        folder.save_report(&report, &gallery)?;
         Ok(report)
-    }
-
-    fn compare(&self, first: &Block, engine: &Engine, tile: usize) -> Result<(Scores, Vec<Comparison>)> {
-        let (pair, seeds) = (self.pair, first.seeds.len());
-        let program = Tiled::compile(engine, tile, first.z.ncols(), seeds, |z| {
-            let samples = pair.generator.apply(z)?;
-            Ok(vec![samples, pair.read(z, Readout::ClippedScore)?])
-        })?;
-        let (before, after) = (program.run(first.z0.view())?, program.run(first.z.view())?);
-        let mean = |scores: &Array2<f32>| scores.mean().unwrap_or_default();
-        let picture = |sample| pair.generator.format.to_picture(sample);
-        let comparisons = izip!(&first.seeds, before[0].rows(), after[0].rows()).take(SHOWN_SEEDS).filter_map(
-            |(&seed, before, after)| Some(Comparison { seed, before: picture(before)?, after: picture(after)? }),
-        );
-        Ok((Scores { seeds, before: mean(&before[1]), after: mean(&after[1]) }, comparisons.collect()))
-    }
-}
-
-impl Tally {
-    fn new(size: usize) -> Self {
-        let none = Array2::zeros((0, size));
-        Self { first: Block { seeds: Vec::new(), z0: none.clone(), z: none, failed: Vec::new() }, distance: 0.0 }
-    }
-
-    fn add(&mut self, block: &Block) {
-        let moves = (&block.z - &block.z0).mapv(f64::from);
-        self.distance += moves.pow2().mean_axis(Axis(1)).unwrap_or_default().sqrt().sum();
-        let wanted = block.seeds.len().min(SCORED_SEEDS - self.first.seeds.len());
-        self.first.seeds.extend(&block.seeds[..wanted]);
-        self.first.failed.extend(&block.failed);
-        for (kept, new) in [(&mut self.first.z0, &block.z0), (&mut self.first.z, &block.z)] {
-            kept.append(Axis(0), new.slice(s![..wanted, ..])).expect("every latent has the same size");
-        }
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Contents, Embedder, Recipe, Statistics};
 use crate::{
     Progress, Result,
-    data::{Npz, Overwrite, SampleSet},
+    data::{Npz, Overwrite, SampleSet, through_cache},
     digest,
     error::ensure,
     runtime::cache_dir,
@@ -77,17 +77,13 @@ impl Source {
     pub fn into_cached_statistics(self, embedder: Option<&Embedder>, progress: Progress) -> Result<Statistics> {
         let Self::Images { digest, .. } = &self else { return self.into_statistics(embedder, progress) };
         let Recipe { weights, resize, .. } = Embedder::required(embedder)?.recipe();
-        let key = digest::short(blake3::hash(format!("{FEATURES_REVISION} {weights} {resize} {digest}").as_bytes()));
-        let path = cache_dir()?.join("features").join(format!("{key}.npz"));
-        // An entry that is missing, damaged or from a later release is simply made again.
-        if let Ok(Some(statistics)) = Npz::open(&path).and_then(|mut npz| Statistics::read(&mut npz)) {
-            tracing::info!("features of {} come from the cache", self.path().display());
-            return Ok(statistics);
-        }
-        let statistics = self.into_statistics(embedder, progress)?;
-        if let Err(error) = statistics.save(&path, Overwrite::Replace, Contents::Features) {
-            tracing::warn!("the real set's features are not cached: {error}");
-        }
-        Ok(statistics)
+        let key = digest::of(format_args!("{FEATURES_REVISION} {weights} {resize} {digest}"));
+        let (path, name) = (cache_dir()?.join("features").join(format!("{key}.npz")), self.path().to_owned());
+        let read = |path: &Path| {
+            let statistics = Statistics::read(&mut Npz::open(path)?)?;
+            Ok(statistics.inspect(|_| tracing::info!("features of {} come from the cache", name.display())))
+        };
+        let save = |statistics: &Statistics, path: &Path| statistics.save(path, Overwrite::Replace, Contents::Features);
+        through_cache(Some(path), read, || self.into_statistics(embedder, progress), save)
     }
 }

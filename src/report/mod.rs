@@ -1,11 +1,12 @@
 //! What a run did or found, in forms for programs and for people.
 
+mod charts;
 mod html;
 mod scores;
 
 use serde::Serialize;
 
-pub use html::Comparison;
+pub use html::{Exhibit, Gallery, SeedPath};
 pub use scores::ScoreReport;
 
 use crate::{data::Stamped, flow::Plan, gan::Prior, runtime::Device};
@@ -44,12 +45,21 @@ pub struct Scores {
     pub seeds: usize,
     pub before: f32,
     pub after: f32,
+    pub real: Option<f32>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Seconds {
     pub calibration: f64,
     pub refinement: f64,
+}
+
+impl Scores {
+    pub fn of(gallery: &Gallery) -> Self {
+        let mean = |set: &Exhibit| set.scores.iter().sum::<f32>() / set.scores.len() as f32;
+        let (before, after) = (mean(&gallery.original), mean(&gallery.refined));
+        Self { seeds: gallery.seeds.len(), before, after, real: gallery.real.as_ref().map(mean) }
+    }
 }
 
 impl Report {

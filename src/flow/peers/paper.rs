@@ -1,16 +1,18 @@
 //! `--method paper`: latent morphing as Zhou, Chen and Xu publish it (arXiv 2105.04538).
 
+use std::sync::Arc;
+
 use ndarray::Array;
 
-use super::{
-    Divergence, Plan,
-    kernel::log_density,
-    real::RealReader,
-    step::{Context, Flow, Rule, Step},
-};
 use crate::{
     Result,
     error::{ensure, invalid},
+    flow::{
+        Context, Divergence, Flow, Plan,
+        kernel::log_density,
+        real::RealReader,
+        step::{Rule, Step},
+    },
     gan::Readout,
     graph::Var,
 };
@@ -21,7 +23,7 @@ const STEP_SIZE: f32 = 0.5;
 const NOISE: f32 = 0.01;
 const GROUP: usize = 64;
 
-pub(super) const MAX_GROUP: usize = 4096;
+const MAX_GROUP: usize = 4096;
 
 struct GroupRule {
     divergence: Divergence,
@@ -42,34 +44,24 @@ impl Rule for GroupRule {
         let (scores, real) = (scores - centre, real - centre);
         self.divergence.energy(log_density(scores, real, None), log_density(scores, scores, Some(own)))
     }
-
-    fn descent<'g>(&self, _: Var<'g>, gradient: Var<'g>, step_size: Var<'g>) -> Var<'g> {
-        gradient * step_size
-    }
 }
 
-pub(super) fn calibrate<'a>(context: &Context<'a>) -> Result<Flow<'a>> {
+pub(super) fn prepare<'a>(context: &Context<'a>) -> Result<Flow<'a>> {
     let settings = context.settings;
     let real = context.real.ok_or_else(|| invalid!("--method paper needs real samples; give them with --real"))?;
     let group = settings.group.unwrap_or(GROUP);
     ensure!((2..=MAX_GROUP).contains(&group), "--group must be from 2 to {MAX_GROUP}");
-    if settings.step_size.is_none() {
-        tracing::warn!(
-            "the published step size, {STEP_SIZE}, makes many models worse; tune --step-size, or use the default method"
-        );
-    }
     let real = RealReader::new(real, context.pair, context.engine, context.tile)?;
     let rule = GroupRule { divergence: settings.divergence, real_samples: group.min(real.count()) };
     let plan = Plan {
-        method: "paper",
         divergence: Some(settings.divergence),
         step_sizes: vec![settings.step_size.unwrap_or(STEP_SIZE); settings.steps.unwrap_or(STEPS)],
         noise: settings.noise.unwrap_or(NOISE),
         group: Some(group),
         real_samples: Some(rule.real_samples),
-        ..Plan::default()
+        ..Plan::named("paper")
     };
-    let steps = plan.step_sizes.len();
-    let feeds = move |block| Ok(vec![vec![("real", real.draw(group, block)?.score.into())]; steps]);
-    Ok(Flow { step: Step::compile(context, &rule, group, context.count)?, plan, feeds: Box::new(feeds) })
+    let (steps, step) = (plan.step_sizes.len(), Arc::new(Step::compile(context, &rule, group, context.count)?));
+    let legs = move |block| Ok(vec![(Arc::clone(&step), vec![("real", real.draw(group, block)?.score.into())]); steps]);
+    Ok(Flow::stepping(plan, group, legs))
 }

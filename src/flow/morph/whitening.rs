@@ -1,74 +1,71 @@
-//! The space in which the default kernel measures distances.
+//! The spaces in which features are compared.
 
 use faer::{Mat, Side};
 use itertools::Itertools;
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
-use crate::{
-    Result,
-    error::{ensure, invalid},
-    graph::Var,
-};
+use crate::graph::Var;
 
 /// Added to every eigenvalue, as a share of their mean, so that directions with no variance are not blown up.
-const RIDGE: f64 = 1e-3;
-/// The bandwidth as a share of the median squared distance between real samples.
-const BANDWIDTH: f32 = 0.3;
-/// That median is taken over the pairs of at most this many samples.
+const MIN_RIDGE: f64 = 1e-3;
+/// The median distance is taken over the pairs of at most this many samples.
 const MEDIAN_SAMPLES: usize = 512;
 
-/// An affine map of the features, after which the kernel is `exp(-|a - b|^2)`.
-pub(super) struct Whitening {
+/// Zero mean and unit variance for real and generated features together, with the correlations left in.
+#[derive(Clone)]
+pub(super) struct Scaling {
     mean: Array1<f32>,
-    scale: Array1<f32>,
-    matrix: Array2<f32>,
-    /// The squared distance between whitened features that the map scales to 1.
-    pub bandwidth: f32,
+    pub scale: Array1<f32>,
 }
 
-impl Whitening {
-    /// Standardises and whitens real and generated features together.
-    pub fn fit(real: ArrayView2<f32>, generated: ArrayView2<f32>) -> Result<Self> {
+/// An affine map that also removes the correlations, and puts real samples a median distance of 1 apart.
+#[derive(Clone)]
+pub(super) struct Whitening {
+    mean: Array1<f32>,
+    matrix: Array2<f32>,
+}
+
+impl Scaling {
+    pub fn fit(real: ArrayView2<f32>, generated: ArrayView2<f32>) -> Self {
         let pooled = ndarray::concatenate![Axis(0), real, generated].mapv(f64::from);
-        ensure!(
-            pooled.iter().all(|value| value.is_finite()),
-            "the discriminator's features have NaN or infinite values"
-        );
         let (mean, deviation) = (pooled.mean_axis(Axis(0)).unwrap_or_default(), pooled.std_axis(Axis(0), 0.0));
         // A unit that never fires varies only by rounding, which must not be scaled up into a signal.
         let floor = 1e-5 * deviation.fold(0.0f64, |largest, &value| largest.max(value));
-        let scale = deviation.mapv(|deviation| if deviation > floor { deviation.recip() } else { 0.0 });
+        let scale = deviation.mapv(|deviation| if deviation > floor { deviation.recip() as f32 } else { 0.0 });
+        Self { mean: mean.mapv(|value| value as f32), scale }
+    }
+
+    pub fn apply(&self, features: ArrayView2<f32>) -> Array2<f32> {
+        (&features - &self.mean) * &self.scale
+    }
+}
+
+impl Whitening {
+    /// `None` if the real samples all have the same features.
+    pub fn fit(real: ArrayView2<f32>, generated: ArrayView2<f32>) -> Option<Self> {
+        let scaling = Scaling::fit(real, generated);
+        let pooled = ndarray::concatenate![Axis(0), scaling.apply(real), scaling.apply(generated)];
         let (count, width) = pooled.dim();
-        let standard = Mat::from_fn(count, width, |row, column| (pooled[(row, column)] - mean[column]) * scale[column]);
+        let standard = Mat::from_fn(count, width, |row, column| f64::from(pooled[(row, column)]));
         let mut covariance = standard.transpose() * &standard / count as f64;
-        let ridge = RIDGE * covariance.diagonal().column_vector().sum() / width as f64;
+        // With few samples for the width, small eigenvalues are mostly chance.
+        let share = (width as f64 / count as f64).min(1.0).powi(3).max(MIN_RIDGE);
+        let ridge = share * covariance.diagonal().column_vector().sum() / width as f64;
         covariance.diagonal_mut().column_vector_mut().iter_mut().for_each(|variance| *variance += ridge);
 
         // Distances ignore rotation, so the inverse Cholesky factor serves as well as principal components.
-        let factor = covariance
-            .llt(Side::Lower)
-            .map_err(|_| invalid!("the discriminator gives every sample the same features"))?;
         let mut inverse = Mat::<f64>::identity(width, width);
-        factor.L().solve_lower_triangular_in_place(&mut inverse);
-        let matrix = Array2::from_shape_fn((width, width), |(from, to)| (scale[from] * inverse[(to, from)]) as f32);
-
-        let mut whitening = Self {
-            mean: mean.mapv(|value| value as f32),
-            scale: scale.mapv(|value| value as f32),
-            matrix,
-            bandwidth: 1.0,
-        };
+        covariance.llt(Side::Lower).ok()?.L().solve_lower_triangular_in_place(&mut inverse);
+        let matrix =
+            Array2::from_shape_fn((width, width), |(from, to)| scaling.scale[from] * inverse[(to, from)] as f32);
+        let whitening = Self { mean: scaling.mean, matrix };
         let spread = real.slice(s![..;real.nrows().div_ceil(MEDIAN_SAMPLES), ..]);
-        let median = median_squared_distance(whitening.apply(spread).view());
-        whitening.bandwidth =
-            BANDWIDTH * median.ok_or_else(|| invalid!("--real needs at least two different samples"))?;
-        whitening.matrix /= whitening.bandwidth.sqrt();
-        Ok(whitening)
+        Some(whitening.with_bandwidth(median_squared_distance(whitening.apply(spread).view())?))
     }
 
-    /// Zero mean and unit variance, with the correlations left in.
-    pub fn standardise(&self, features: ArrayView2<f32>) -> Array2<f32> {
-        (&features - &self.mean) * &self.scale
+    /// Squared distances are divided by `bandwidth`.
+    pub fn with_bandwidth(&self, bandwidth: f32) -> Self {
+        Self { mean: self.mean.clone(), matrix: &self.matrix / bandwidth.sqrt() }
     }
 
     pub fn apply(&self, features: ArrayView2<f32>) -> Array2<f32> {

@@ -1,0 +1,208 @@
+//! A field: all that calibration found, after which a seed's path depends on nothing but the seed.
+
+use std::path::Path;
+
+use ndarray::{Array2, Axis};
+
+use super::{
+    Context, Effort, Flow, Gradient, Method, Plan, Real, Settings, diagnosis, lift,
+    morph::{self, MIN_REAL_SAMPLES},
+    real::RealReader,
+};
+use crate::{
+    Progress, Result,
+    data::{Npz, NpzWriter, Overwrite, through_cache, write_atomically},
+    digest,
+    error::{ensure, invalid},
+    gan::{Pair, PixelRange, Prior, join},
+    graph::Engine,
+    train::Weights,
+};
+
+const FORMAT: &str = "refine-field";
+const VERSION: u32 = 1;
+/// Part of the cache's keys. Raise it when calibration or diagnosis would choose otherwise.
+pub(super) const REVISION: u32 = 1;
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub plan: Plan,
+    /// One for each of the plan's stages.
+    pub(super) charts: Vec<Chart>,
+    made_for: MadeFor,
+}
+
+/// What one stage's steps follow. Values are rows of [`Readout::Features`](crate::gan::Readout::Features).
+#[derive(Clone, Debug)]
+pub(super) struct Chart {
+    pub real: Array2<f32>,
+    /// The pilot before each step.
+    pub track: Vec<Array2<f32>>,
+    /// Those of the discriminator that a refit changed.
+    pub weights: Weights,
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+struct MadeFor {
+    models: String,
+    prior: Prior,
+    range: Option<PixelRange>,
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Meta {
+    #[serde(flatten)]
+    made_for: MadeFor,
+    plan: Plan,
+    /// For each stage, the names of its weights.
+    weights: Vec<Vec<String>>,
+}
+
+impl MadeFor {
+    fn new(pair: &Pair) -> Self {
+        Self { models: pair.fingerprint(), prior: pair.generator.prior, range: pair.generator.format.range() }
+    }
+}
+
+impl Field {
+    /// Calibrates the default method, or finds the result in the settings' cache.
+    pub fn new(
+        pair: &Pair,
+        real: Option<&Real>,
+        settings: &Settings,
+        engine: &Engine,
+        progress: Progress,
+    ) -> Result<Self> {
+        ensure!(
+            settings.method == Method::Morph && settings.steps != Some(0),
+            "only --method morph, with one step or more, has a field"
+        );
+        let context = Context::new(pair, real, settings, engine, 1, progress)?;
+        let made_for = MadeFor::new(pair);
+        let path = settings.cache.as_ref().map(|cache| Ok(cache.join(format!("{}.npz", key(&context, &made_for)?))));
+        let read = |path: &Path| {
+            let field = Self::open(path).and_then(|field| field.check_fits(pair).map(|()| field))?;
+            tracing::info!("the calibration comes from the cache");
+            Ok(Some(field))
+        };
+        let make = || calibrate(&context).map(|(plan, charts)| Self { plan, charts, made_for: made_for.clone() });
+        let field = through_cache(path.transpose()?, read, make, |field, path| field.save(path, Overwrite::Replace))?;
+        match real {
+            Some(real) if field.plan.lift.is_some() => tracing::warn!(
+                "{} has too few samples to morph toward safely, so they are not used. Give {MIN_REAL_SAMPLES} at least, and better thousands",
+                real.path().display()
+            ),
+            None if settings.effort == Effort::High => tracing::warn!("--effort high can refit only with --real"),
+            _ => {}
+        }
+        Ok(field)
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut npz = Npz::open(path)?;
+        let Meta { made_for, plan, weights } = npz
+            .meta(FORMAT, VERSION)?
+            .ok_or_else(|| invalid!("{} is not a field; make one with `refine calibrate`", path.display()))?;
+        let damaged = || invalid!("{} is damaged; make it again with `refine calibrate`", path.display());
+        let mut charts = Vec::new();
+        for ((number, stage), names) in plan.stages.iter().enumerate().zip(weights) {
+            let [real, track] = ["real", "track"].map(|name| npz.array(&format!("{name}{number}"))?.read_matrix());
+            let (real, track) = (real?, track?);
+            let pilot =
+                plan.pilot_samples.filter(|&pilot| pilot > 1 && pilot.checked_mul(stage.steps) == Some(track.nrows()));
+            let is_whole =
+                stage.steps > 0 && real.nrows() > 1 && real.ncols() == track.ncols() && stage.bandwidth > 0.0;
+            let pilot =
+                pilot.filter(|_| is_whole && real.iter().chain(&track).all(|v| v.is_finite())).ok_or_else(damaged)?;
+            let weight = |(index, name): (usize, String)| {
+                Ok((name, npz.array(&format!("weight{number}_{index}"))?.read()?.mapv(|value| value as f32).into()))
+            };
+            let weights = names.into_iter().enumerate().map(weight).collect::<Result<_>>()?;
+            let track = track.axis_chunks_iter(Axis(0), pilot).map(|rows| rows.to_owned()).collect();
+            charts.push(Chart { real, track, weights });
+        }
+        let steps: usize = charts.iter().map(|chart| chart.track.len()).sum();
+        let is_whole = charts.len() == plan.stages.len() && (plan.lift.is_some() || steps == plan.step_sizes.len());
+        is_whole.then_some(Self { plan, charts, made_for }).ok_or_else(damaged)
+    }
+
+    pub fn save(&self, path: &Path, overwrite: Overwrite) -> Result<()> {
+        let names = |chart: &Chart| chart.weights.iter().map(|(name, _)| name.clone()).collect();
+        let weights = self.charts.iter().map(names).collect();
+        let meta = Meta { made_for: self.made_for.clone(), plan: self.plan.clone(), weights };
+        write_atomically(path, overwrite, |file| {
+            let mut npz = NpzWriter::new(file, FORMAT, VERSION, meta)?;
+            for (number, Chart { real, track, weights }) in self.charts.iter().enumerate() {
+                npz.add(&format!("real{number}"), real.view())?;
+                npz.add(&format!("track{number}"), join(0, track).view())?;
+                for (index, (_, weight)) in weights.iter().enumerate() {
+                    npz.add(&format!("weight{number}_{index}"), weight.floats()?)?;
+                }
+            }
+            npz.finish()
+        })
+    }
+
+    /// The prior and the pixel range that it was calibrated under.
+    pub(super) fn assumptions(&self) -> (Prior, Option<PixelRange>) {
+        (self.made_for.prior, self.made_for.range)
+    }
+
+    fn check_fits(&self, pair: &Pair) -> Result<()> {
+        let sizes = &pair.discriminator.layer_sizes;
+        let mut stages = self.plan.stages.iter().zip(&self.charts);
+        ensure!(
+            self.made_for == MadeFor::new(pair)
+                && stages.all(|(stage, chart)| sizes.get(stage.layer).map(|size| size + 1) == Some(chart.real.ncols())),
+            "the field was made for other models, or another class, prior or pixel range. Make it again with `refine calibrate`"
+        );
+        Ok(())
+    }
+
+    pub(super) fn follow<'a>(&self, context: &Context) -> Result<Flow<'a>> {
+        self.check_fits(context.pair)?;
+        if let Some(reason) = &self.plan.reason {
+            tracing::warn!("samples are left unrefined: {reason}");
+        }
+        match self.plan.lift {
+            Some(measured) => lift::follow(context, self.plan.clone(), measured),
+            None if self.charts.is_empty() => Ok(Flow::still(self.plan.clone(), context.tile)),
+            None => morph::follow(context, self),
+        }
+    }
+}
+
+/// Whatever can change a field by more than rounding.
+fn key(context: &Context, made_for: &MadeFor) -> Result<String> {
+    let Context { pair, real, settings, budget, .. } = *context;
+    let Settings { effort, divergence, steps, step_size, noise, skip_diagnosis, .. } = *settings;
+    let gradient = match &settings.gradient {
+        Gradient::Supplied(model) => model.fingerprint(),
+        other => other.name().into(),
+    };
+    let counts =
+        [budget.real_samples()].into_iter().chain((effort == Effort::High).then(|| morph::training_samples(pair)));
+    let real = real.map(|real| counts.map(|count| real.digest(pair, count)).collect::<Result<Vec<_>>>()).transpose()?;
+    let settings = (effort, divergence, steps, step_size, noise, skip_diagnosis, gradient);
+    let release = (env!("CARGO_PKG_VERSION"), REVISION);
+    Ok(digest::of(format_args!("{release:?} {made_for:?} {} {budget:?} {settings:?} {real:?}", pair.generator.format)))
+}
+
+/// The kernel flow if the real samples allow it, or else the lift.
+fn calibrate(context: &Context) -> Result<(Plan, Vec<Chart>)> {
+    let Context { pair, engine, tile, settings, .. } = *context;
+    let real = context.real.map(|real| RealReader::new(real, pair, engine, tile)).transpose()?;
+    if let Some(real) = &real {
+        // A damaged set is an error even when it goes unused.
+        real.draw(MIN_REAL_SAMPLES.min(context.budget.probe()), 0)?;
+    }
+    let forced = settings.step_size.is_some();
+    if !forced && !settings.skip_diagnosis && diagnosis::is_untrained(pair.discriminator.network.model()) {
+        let reason = "the discriminator's weights look random, as before training. Export the trained one, or pass --no-diagnosis";
+        return Ok((Plan::unrefined(reason), Vec::new()));
+    }
+    match real.filter(|real| real.count() >= if forced { morph::FEWEST_REAL_SAMPLES } else { MIN_REAL_SAMPLES }) {
+        Some(real) => morph::calibrate(context, &real),
+        None => Ok((lift::calibrate(context)?, Vec::new())),
+    }
+}

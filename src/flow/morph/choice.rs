@@ -1,0 +1,115 @@
+//! Chooses the kernel: the layer, bandwidth and weights whose energy best tells held-out real samples from generated ones.
+
+use itertools::Itertools;
+use ndarray::{Array1, Array2, Axis, s};
+
+use super::{
+    Readings,
+    energy::{Energy, Term},
+};
+use crate::{
+    Result,
+    flow::{Context, Divergence, Gradient, Stage, plan::rounded},
+};
+
+/// Wide kernels are smoother and reach further, and deep features mean more. So those come first, and another is taken
+/// only if it does clearly better.
+pub(super) const BANDWIDTHS: [f32; 6] = [0.3, 0.1, 0.03, 0.01, 0.003, 0.001];
+const STANDARD_ERRORS: f32 = 2.0;
+
+/// The energies that a kernel gives to held-out real samples and to the followers.
+struct Verdicts {
+    real: Array1<f32>,
+    generated: Array1<f32>,
+}
+
+/// A stage with no steps yet, and whether its separation is more than chance. `None` if all features are the same.
+pub(super) fn choose(context: &Context, readings: &Readings) -> Result<Option<(Stage, bool)>> {
+    let values = |layer: usize| [&readings.real, &readings.pilot].map(|reading| reading.features(layer));
+    let fit = |layer: usize, term: fn(_: ndarray::ArrayView2<f32>, _: ndarray::ArrayView2<f32>) -> Option<Term>| {
+        let [real, pilot] = values(layer);
+        term(real.view(), pilot.view())
+    };
+    let Some(last) = fit(0, Term::on_features) else { return Ok(None) };
+    let judge = |layer: usize, term: Term| Verdicts::new(readings, layer, term);
+
+    let by_bandwidth = context.engine.map(&BANDWIDTHS, |&share| judge(0, last.with_bandwidth(share)))?;
+    let (index, chosen) = first_of_the_best(by_bandwidth.into_iter().enumerate());
+    let bandwidth = BANDWIDTHS[index];
+    // A supplied gradient graph has only the last layer.
+    let layers =
+        if matches!(context.settings.gradient, Gradient::Supplied(_)) { 1 } else { readings.real.layers.len() };
+    let earlier = context.engine.map(&(1..layers).collect_vec(), |&layer| {
+        let term = fit(layer, Term::on_features);
+        term.map(|term| Ok((layer, judge(layer, term.with_bandwidth(bandwidth))?))).transpose()
+    })?;
+    let (layer, features) = first_of_the_best([(0, chosen)].into_iter().chain(earlier.into_iter().flatten()));
+
+    let score = fit(0, Term::on_score).map(|term| judge(0, term)).transpose()?;
+    let [feature_weight, score_weight] = score.as_ref().map_or([1.0, 0.0], |score| weights(&features, score));
+    let both = score.map_or_else(
+        || features.scaled(1.0),
+        |score| features.scaled(feature_weight).plus(&score.scaled(score_weight)),
+    );
+    let separation = both.separation();
+    let stage = Stage { steps: 0, layer, bandwidth, feature_weight, score_weight, separation, smoothing: 0.0 };
+    Ok(Some((stage, separation > 0.5 + STANDARD_ERRORS * both.standard_error())))
+}
+
+/// The first candidate that no other clearly beats. There is at least one.
+fn first_of_the_best(candidates: impl Iterator<Item = (usize, Verdicts)>) -> (usize, Verdicts) {
+    let candidates = candidates.map(|(index, verdicts)| (verdicts.separation(), index, verdicts)).collect_vec();
+    let best = candidates.iter().fold(0.0f32, |best, (separation, ..)| best.max(*separation));
+    let good = candidates
+        .into_iter()
+        .find(|(separation, _, each)| separation + STANDARD_ERRORS * each.standard_error() >= best);
+    good.map(|(_, index, verdicts)| (index, verdicts)).expect("the best is as good as itself")
+}
+
+/// Fisher's linear discriminant of two energies, with no negative weight and the larger one 1.
+fn weights(features: &Verdicts, score: &Verdicts) -> [f32; 2] {
+    let gap = |each: &Verdicts| each.generated.mean().unwrap_or_default() - each.real.mean().unwrap_or_default();
+    let within = |a: &Verdicts, b: &Verdicts| covariance(&a.real, &b.real) + covariance(&a.generated, &b.generated);
+    let across = within(features, score);
+    let weights = [
+        (within(score, score) * gap(features) - across * gap(score)).max(0.0),
+        (within(features, features) * gap(score) - across * gap(features)).max(0.0),
+    ];
+    let largest = weights[0].max(weights[1]);
+    if largest.is_normal() { weights.map(|weight| rounded(weight / largest)) } else { [1.0, 0.0] }
+}
+
+fn covariance(a: &Array1<f32>, b: &Array1<f32>) -> f32 {
+    let centred = |values: &Array1<f32>| values - values.mean().unwrap_or_default();
+    centred(a).dot(&centred(b)) / a.len() as f32
+}
+
+impl Verdicts {
+    fn new(readings: &Readings, layer: usize, term: Term) -> Result<Self> {
+        let (pilot_size, real) = (readings.pilot.count(), readings.held_out.count());
+        let energy = Energy { terms: vec![term], divergence: Divergence::Kl, layer, smoothing: 0.0, pilot_size };
+        let values: Array2<f32> =
+            ndarray::concatenate![Axis(0), readings.held_out.features(layer), readings.followers.features(layer)];
+        let all = energy.of_outsiders(values.view(), &energy.field(readings.pilot.features(layer).view()))?;
+        Ok(Self { real: all.slice(s![..real]).to_owned(), generated: all.slice(s![real..]).to_owned() })
+    }
+
+    fn scaled(&self, factor: f32) -> Self {
+        Self { real: &self.real * factor, generated: &self.generated * factor }
+    }
+
+    fn plus(self, other: &Self) -> Self {
+        Self { real: self.real + &other.real, generated: self.generated + &other.generated }
+    }
+
+    /// The area under the ROC curve.
+    fn separation(&self) -> f32 {
+        let ordered = self.real.iter().cartesian_product(&self.generated).filter(|(real, generated)| real < generated);
+        ordered.count() as f32 / (self.real.len() * self.generated.len()) as f32
+    }
+
+    /// Of that area, were the two sets alike.
+    fn standard_error(&self) -> f32 {
+        ((1.0 / self.real.len() as f32 + 1.0 / self.generated.len() as f32) / 12.0).sqrt()
+    }
+}

@@ -1,0 +1,229 @@
+//! Finds one stage's steps by flying our own latents.
+//!
+//! The *pilot* stands for the generated density, and its values before each step are the field. The *followers* only
+//! follow that field, as users' seeds will, and are what gets judged.
+
+use itertools::{Itertools, izip};
+use ndarray::{Array2, ArrayView2, Axis, s};
+
+use super::{
+    Readings,
+    choice::{BANDWIDTHS, choose},
+    energy::{Energy, OUTSIDER, feeds},
+    validation::Validation,
+};
+use crate::{
+    Result,
+    error::ensure,
+    flow::{
+        Context, Divergence, Gradient, Stage, Trial,
+        plan::{rounded, shrinking},
+        step::{Step, Stride},
+    },
+    gan::{Reading, Tiled},
+    onnx::Tensor,
+};
+
+pub(super) const HELD_OUT_EVERY: usize = 5;
+/// The lengths at which the energy is measured along the gradient, as an RMS in units of the prior's deviation.
+const LENGTHS: [f32; 7] = [0.005, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32];
+const MAX_FIRST_STEP: f32 = 0.3;
+/// The first steps that are flown in turn, as shares of the one that the energy suggests.
+const BACK_OFF: [f32; 3] = [1.0, 1.0 / 3.0, 1.0 / 9.0];
+/// A flight that removes this share of the discrepancy plainly helps, and saves trying shorter ones.
+const AMPLE_GAIN: f64 = 0.25;
+
+/// How a stage may move.
+#[derive(Clone, Copy)]
+pub(super) struct Pace {
+    pub steps: usize,
+    /// The first step, as a multiple of the length at which the energy is lowest.
+    pub reach: f32,
+}
+
+/// One stage's steps.
+pub(super) struct Route {
+    pub stage: Stage,
+    pub sizes: Vec<f32>,
+    /// The values of the real samples that define the flow.
+    pub real: Array2<f32>,
+    /// The pilot's values before each step.
+    pub track: Vec<Array2<f32>>,
+    /// The pilot and the followers after the last step.
+    pub end: Array2<f32>,
+}
+
+/// Why a stage takes no steps.
+pub(super) enum Refusal {
+    Indistinguishable,
+    NoGain,
+}
+
+/// The pilot and then the followers, at one moment.
+#[derive(Clone)]
+struct Cloud {
+    z: Array2<f32>,
+    reading: Reading<Array2<f32>>,
+}
+
+struct Pilot<'a> {
+    context: &'a Context<'a>,
+    reader: Tiled,
+    start: Cloud,
+    energy: Energy,
+}
+
+/// `latents` are the pilot's and then the followers'. Each flight is added to `trials`.
+pub(super) fn find_route(
+    context: &Context,
+    real: &Reading<Array2<f32>>,
+    latents: Array2<f32>,
+    pace: Pace,
+    divergence: Divergence,
+    trials: &mut Vec<Trial>,
+) -> Result<Result<Route, Refusal>> {
+    let Context { pair, settings, budget, .. } = *context;
+    let reader = pair.compile_reader(context.engine, context.tile, latents.nrows())?;
+    let start = Cloud { reading: reader.read_rows(latents.view())?, z: latents };
+    ensure!(
+        broken_rows(real).is_empty() && broken_rows(&start.reading).is_empty(),
+        "the discriminator's features have NaN or infinite values. Check `refine inspect`"
+    );
+    let (held_out, used): (Vec<_>, Vec<_>) = (0..real.count()).partition(|row| (row + 1) % HELD_OUT_EVERY == 0);
+    let readings = Readings {
+        real: real.select(used),
+        held_out: real.select(held_out),
+        pilot: start.reading.select(0..budget.pilot),
+        followers: start.reading.select(budget.pilot..start.z.nrows()),
+    };
+    let Some((mut stage, _)) = choose(context, &readings)?.filter(|(_, clear)| *clear || settings.step_size.is_some())
+    else {
+        return Ok(Err(Refusal::Indistinguishable));
+    };
+    let real = readings.real.features(stage.layer);
+    let energy = Energy::new(&stage, divergence, real.view(), readings.pilot.features(stage.layer).view())?;
+    let pilot = Pilot { context, reader, start, energy };
+    let exact = pilot.compile(0.0)?;
+    let route = |stage: Stage, mut sizes: Vec<f32>, mut clouds: Vec<Cloud>| {
+        clouds.truncate(stage.steps + 1);
+        sizes.truncate(stage.steps);
+        let end = clouds.pop().expect("a flight has a start").z;
+        Route { stage, sizes, real: real.clone(), track: clouds.iter().map(|cloud| pilot.values(cloud)).collect(), end }
+    };
+    if let Some(first) = settings.step_size {
+        let sizes = shrinking(first * pair.generator.prior.deviation(), pace.steps);
+        let clouds = pilot.fly(&exact, &sizes)?;
+        return Ok(Ok(route(Stage { steps: pace.steps, ..stage }, sizes, clouds)));
+    }
+
+    let (longest, smooth) = pilot.first_step(&exact, pace.reach)?;
+    let validation = Validation::new(&readings.held_out, &readings.followers, stage.bandwidth / BANDWIDTHS[0]);
+    let number = trials.last().map_or(0, |trial| trial.stage + 1);
+    let mut best: Option<(f64, Route)> = None;
+    for share in BACK_OFF {
+        let smooth = smooth.as_ref().filter(|_| share == 1.0);
+        let sizes = shrinking(longest * share, pace.steps);
+        let clouds = pilot.fly(smooth.unwrap_or(&exact), &sizes)?;
+        let follow = |cloud: &Cloud| Ok(validation.judge(&cloud.reading.select(budget.pilot..cloud.z.nrows())));
+        let gains = context.engine.map(&clouds[1..], follow)?;
+        // The last steps improve samples more than they show here, so they are dropped only if they clearly harm.
+        let highest = gains.iter().fold(f64::MIN, |highest, each| highest.max(each.gain));
+        let last = gains.iter().rposition(|each| each.gain + each.standard_error >= highest).unwrap_or(0);
+        let outcome = gains[last];
+        trials.push(Trial { stage: number, first_step: sizes[0], steps: last + 1, outcome });
+        if best.as_ref().is_some_and(|(gain, _)| *gain >= outcome.gain) {
+            break;
+        }
+        if outcome.is_clear() {
+            (stage.steps, stage.smoothing) = (last + 1, if smooth.is_some() { longest } else { 0.0 });
+            best = Some((outcome.gain, route(stage, sizes, clouds)));
+            if outcome.gain >= AMPLE_GAIN && stage.steps == pace.steps {
+                break;
+            }
+        }
+    }
+    Ok(best.map(|(_, route)| route).ok_or(Refusal::NoGain))
+}
+
+impl Pilot<'_> {
+    fn compile(&self, smoothing: f32) -> Result<Step> {
+        let energy = Energy { smoothing, ..self.energy.clone() };
+        Step::compile(self.context, &energy, self.context.tile, self.start.z.nrows())
+    }
+
+    fn values(&self, cloud: &Cloud) -> Array2<f32> {
+        cloud.reading.select(0..self.energy.pilot_size).features(self.energy.layer)
+    }
+
+    /// The first step's length, and the smoothed step if that does better at this length than the exact one.
+    fn first_step(&self, exact: &Step, reach: f32) -> Result<(f32, Option<Step>)> {
+        let (context, scale) = (self.context, self.context.pair.generator.prior.deviation());
+        let z = self.start.z.slice(s![context.budget.pilot..context.budget.pilot + context.budget.probe(), ..]);
+        let field = self.energy.field(self.values(&self.start).view());
+        let direction = |step: &Step| -> Result<Array2<f32>> {
+            let stride = Stride { size: LENGTHS[0], noise: 0.0 };
+            let moved = step.run_all(context, stride, 0, z, |rows| feeds(&field, vec![OUTSIDER; rows.len()]))?;
+            Ok((moved.z - z) / stride.size)
+        };
+        let downhill = direction(exact)?;
+        let mut energies: Vec<f32> = Vec::new();
+        for length in LENGTHS {
+            energies.push(self.mean_energy((&z + &downhill * (length * scale)).view(), &field)?);
+            if energies.last() > energies.iter().nth_back(1) && energies.len() > 2 {
+                break;
+            }
+        }
+        let first = rounded((reach * lowest(&energies)).min(MAX_FIRST_STEP) * scale);
+        if !matches!(context.settings.gradient, Gradient::Graph) {
+            return Ok((first, None));
+        }
+        let smooth = self.compile(first)?;
+        let after = |direction: Array2<f32>| self.mean_energy((direction * first + z).view(), &field);
+        Ok((first, (after(direction(&smooth)?)? < after(downhill)?).then_some(smooth)))
+    }
+
+    fn mean_energy(&self, z: ArrayView2<f32>, field: &Tensor) -> Result<f32> {
+        let values = self.reader.read_rows(z)?.features(self.energy.layer);
+        let energies = self.energy.of_outsiders(values.view(), field)?;
+        let finite = energies.into_iter().filter(|energy| energy.is_finite()).collect_vec();
+        Ok(if finite.is_empty() { f32::MAX } else { finite.iter().sum::<f32>() / finite.len() as f32 })
+    }
+
+    /// The cloud at the start and after each step. A latent that a step breaks stays where it was.
+    fn fly(&self, step: &Step, sizes: &[f32]) -> Result<Vec<Cloud>> {
+        let (noise, pilot) = (self.context.settings.noise.unwrap_or(0.0), self.energy.pilot_size);
+        let mut clouds = vec![self.start.clone()];
+        for (number, &size) in sizes.iter().enumerate() {
+            let before = &clouds[number];
+            let field = self.energy.field(self.values(before).view());
+            let own =
+                |rows: &[usize]| feeds(&field, rows.iter().map(|&row| if row < pilot { row as f32 } else { OUTSIDER }));
+            let mut z = step.run_all(self.context, Stride { size, noise }, number, before.z.view(), own)?.z;
+            let mut reading = self.reader.read_rows(z.view())?;
+            for row in broken_rows(&reading) {
+                z.row_mut(row).assign(&before.z.row(row));
+                reading.score.row_mut(row).assign(&before.reading.score.row(row));
+                izip!(&mut reading.layers, &before.reading.layers)
+                    .for_each(|(new, old)| new.row_mut(row).assign(&old.row(row)));
+            }
+            clouds.push(Cloud { z, reading });
+        }
+        Ok(clouds)
+    }
+}
+
+fn broken_rows(reading: &Reading<Array2<f32>>) -> Vec<usize> {
+    let totals =
+        reading.layers.iter().fold(reading.score.sum_axis(Axis(1)), |total, layer| total + layer.sum_axis(Axis(1)));
+    totals.iter().positions(|total| !total.is_finite()).collect()
+}
+
+/// The length at which a parabola through the lowest energy and its neighbours has its minimum.
+fn lowest(energies: &[f32]) -> f32 {
+    let index = energies.iter().position_min_by(|a, b| a.total_cmp(b)).unwrap_or(0);
+    let Some(&[before, at, after]) = index.checked_sub(1).and_then(|first| energies.get(first..first + 3)) else {
+        return LENGTHS[index];
+    };
+    let octaves = (before - after) / (2.0 * (before - 2.0 * at + after));
+    LENGTHS[index] * if octaves.is_finite() { octaves.exp2() } else { 1.0 }
+}
