@@ -1,37 +1,99 @@
-"""What the default does to each image pair, with and without real samples, judged on held-out real images."""
+"""The default beside the tuned published methods on each image pair, under the independent judge.
 
+Each published method gets the best of five step sizes or more, on other seeds and real images than those of the final
+figures. Name pairs as arguments to run only those. Samples and features are kept in target/bench, so a run resumes;
+delete its folder `samples` after a change to the program.
+"""
+
+import hashlib
 import json
-import tempfile
+import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
+from onnx import numpy_helper
 
-from common import CIFAR, PAIRS, Word, header, refine, row
+from common import CIFAR, PAIRS, ROOT, STYLE, Pair, Word, header, refine, row
+from judging import Pixels, Verdict, fid, load
 
-# Seeds and real images. The grey pairs get fewer, to save time.
-COLOUR, GREY = (2048, 5000), (1024, 2000)
+KEPT = ROOT / "target/bench/samples"
+FINAL_SEEDS, TUNING_SEEDS = "100000-102047", "200000-200255"
+# Of the held-out real images, the first tune the published methods and the last judge.
+TUNING_IMAGES, COLOUR_IMAGES, GREY_IMAGES = 500, 4500, 2000
+LADDER = [1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0]
+FIRST_RUNGS = {"paper": range(3, 8), "dgflow": range(1, 6)}
+
+
+def samples(pair: Pair, seeds: str, *options: Word) -> Pixels:
+    words = [*pair.options, "--seeds", seeds, *options]
+    out = KEPT / hashlib.sha256(repr([str(word) for word in words]).encode()).hexdigest()[:16]
+    if not (out / "report.json").exists():
+        refine(*words, "--out", out, "--overwrite", "--no-cache")
+    return load(out)
+
+
+def tuned(pair: Pair, method: str, real: Pixels) -> list[Word]:
+    """The options of a method at its best step size. The ladder is climbed further while its top rung is the best."""
+
+    def options(rung: int) -> list[Word]:
+        return ["--method", method, "--step-size", LADDER[rung], *(["--real", pair.train] if method == "paper" else [])]
+
+    fids = {rung: fid(samples(pair, TUNING_SEEDS, *options(rung)), real) for rung in FIRST_RUNGS[method]}
+    while (best := min(fids, key=lambda rung: fids[rung])) == max(fids) and best + 1 < len(LADDER):
+        fids[best + 1] = fid(samples(pair, TUNING_SEEDS, *options(best + 1)), real)
+    print(pair.name, method, json.dumps({LADDER[rung]: round(fids[rung], 2) for rung in fids}), file=sys.stderr)
+    return options(best)
+
+
+def with_random_discriminator(pair: Pair) -> Pair:
+    """Each weight is drawn anew, with the deviation that it had."""
+    folder, model, random = KEPT / f"{pair.name}-random", onnx.load(pair.folder / "d.onnx"), np.random.default_rng(0)
+    for tensor in model.graph.initializer:
+        if (weight := numpy_helper.to_array(tensor)).dtype == np.float32 and weight.ndim > 1:
+            drawn = random.normal(0, weight.std(), weight.shape).astype(np.float32)
+            tensor.CopyFrom(numpy_helper.from_array(drawn, tensor.name))
+    folder.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, folder / "d.onnx")
+    shutil.copyfile(pair.folder / "g.onnx", folder / "g.onnx")
+    return Pair(folder, pair.train, pair.test)
+
+
+def ten_real_images(pair: Pair) -> Path:
+    path = KEPT / f"{pair.name}-ten.npy"
+    np.save(path, load(pair.train)[:10])
+    return path
+
+
+def measure(pair: Pair) -> None:
+    held_out = load(pair.test)
+    real = held_out[-(COLOUR_IMAGES if held_out.shape[-1] == 3 else GREY_IMAGES) :]
+    unrefined = Verdict.of(samples(pair, FINAL_SEEDS, "--steps", 0), real)
+    row(pair.name, "unrefined", f"{unrefined.fid:.1f}", "", f"{unrefined.precision:.3f}", f"{unrefined.recall:.3f}")
+
+    def report(name: str, models: Pair, *options: Word) -> None:
+        verdict = Verdict.of(samples(models, FINAL_SEEDS, *options), real)
+        gain = f"{unrefined.fid - verdict.fid:.1f} ± {verdict.noise(unrefined):.1f}"
+        row("", name, f"{verdict.fid:.1f}", gain, f"{verdict.precision:.3f}", f"{verdict.recall:.3f}")
+
+    report("default, with `--real`", pair, "--real", pair.train)
+    report("default, without", pair)
+    for method in FIRST_RUNGS:
+        options = tuned(pair, method, held_out[:TUNING_IMAGES])
+        report(f"`{method}` at {options[3]}", pair, *options)
+    report("10 real images", pair, "--real", ten_real_images(pair))
+    report("random discriminator, with `--real`", with_random_discriminator(pair), "--real", pair.train)
+    report("random discriminator, without", with_random_discriminator(pair))
+    if pair == CIFAR:
+        report("`--effort high`", pair, "--real", pair.train, "--effort", "high")
 
 
 def main() -> None:
-    header("Pair", "Samples", "First step", "FID", "Standard error", "KID", "Precision", "Recall")
-    for pair in PAIRS:
-        count, judged = COLOUR if pair == CIFAR else GREY
-        methods: dict[str, list[Word]] = {
-            "unrefined": ["--steps", 0],
-            "without `--real`": [],
-            "with `--real`": ["--real", pair.train],
-        }
-        with tempfile.TemporaryDirectory() as name:
-            real = pair.test if pair == CIFAR else Path(name, "real.npy")
-            if pair != CIFAR:
-                np.save(real, np.load(pair.test)["images"][:judged])
-            for index, (method, options) in enumerate(methods.items()):
-                out = Path(name, str(index))
-                refine(*pair.options, *options, "--seeds", f"0-{count - 1}", "--out", out)
-                steps = json.loads((out / "report.json").read_text())["step_sizes"]
-                result = refine("eval", real, out, "--json").json()
-                figures = [result[key] for key in ("fid", "fid_standard_error", "kid", "precision", "recall")]
-                row(pair.name, method, steps[0] if steps else "", *figures)
+    header("Pair", "Samples", "FID", "Gain", "Precision", "Recall")
+    pairs = {pair.name: pair for pair in [*PAIRS, STYLE]}
+    for name in sys.argv[1:] or pairs:
+        measure(pairs[name])
 
 
 if __name__ == "__main__":

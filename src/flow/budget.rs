@@ -11,7 +11,7 @@ pub const FULL_PILOT: usize = 512;
 const PILOT_WORK: usize = 500_000_000_000;
 const HIGH_EFFORT_FACTOR: usize = 8;
 /// The multiply-adds of the forward passes of one seed's steps.
-const SEED_WORK: usize = 250_000_000;
+const SEED_WORK: usize = 200_000_000;
 const STEPS: RangeInclusive<usize> = 3..=12;
 const MIN_REAL_SAMPLES: usize = 160;
 

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// From this many dimensions on, normal latents all have nearly the same length.
-const THIN_SHELL: usize = 32;
+pub(super) const MANY_DIMENSIONS: usize = 32;
 
 /// What distinguishes one method's step.
 pub(super) trait Rule {
@@ -91,7 +91,7 @@ impl Step {
             let (start, step_size) = (builder.input("start", &z.shape()), builder.input("step_size", &[]));
             let mut moved = z - rule.descent(Position { z, start, energy, gradient, step_size })
                 + builder.input("noise", &z.shape());
-            if rule.keeps_length() && prior == Prior::Normal && z.size(1) >= THIN_SHELL {
+            if rule.keeps_length() && prior == Prior::Normal && z.size(1) >= MANY_DIMENSIONS {
                 moved = moved * (row_rms(z) / row_rms(moved));
             }
             builder.finish([("moved", prior.confine(moved)), ("slopes", row_rms(gradient))])

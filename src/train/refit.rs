@@ -38,7 +38,9 @@ impl Refit {
     pub fn new(pair: &Pair, engine: &Engine) -> Result<Self> {
         let (weights, size) = (trainable(&pair.discriminator.network)?, pair.generator.sample_size());
         if weights.is_empty() {
-            return Err(unsupported!("the discriminator stores no weights that can be trained"));
+            return Err(unsupported!(
+                "the discriminator stores no weights that can be trained; leave out --effort high"
+            ));
         }
         let half = (MAX_PART_VALUES / (2 * size)).clamp(1, MAX_HALF);
         let builder = Builder::new();

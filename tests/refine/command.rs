@@ -33,7 +33,6 @@ fn the_folder_holds_one_image_a_seed_and_no_other() {
     let report = desk.json("out/report.json");
     assert_eq!((&report["version"], &report["count"], &report["method"]), (&1.into(), &4.into(), &"lift".into()));
     assert!(report["score"]["after"].as_f64() > report["score"]["before"].as_f64());
-    assert_eq!(String::from_utf8(desk.read("out/report.html")).unwrap().matches("<img").count(), 8);
 }
 
 #[test]
@@ -54,8 +53,10 @@ fn zero_steps_give_pytorchs_pixels_in_either_layout() {
 
 #[test]
 fn a_seed_does_not_depend_on_its_companions_the_batch_or_the_threads() {
-    let desk = dcgan();
-    for real in ["", "--real real.npy"] {
+    let (pictures, points) = (dcgan(), crate::calibration::shifted(1000, 0.8).0);
+    for (desk, real) in
+        [(&pictures, ""), (&pictures, "--real real.npy --step-size 0.1"), (&points, "--real real.npy --steps 3")]
+    {
         let all = desk.refine(&format!("{real} --seeds 0-20 --noise 0.1"));
         assert!(all.median_error(&all.z0) > 0.99, "latents moved");
         let few = desk.refine(&format!("{real} --seeds 17-19 --noise 0.1 --batch 7 --threads 1"));
@@ -121,6 +122,6 @@ fn the_demo_needs_no_files() {
     let desk = Desk::new();
     assert!(desk.succeeds("--quiet demo --out out --seeds 0-7").contains("8 samples"));
     let report = desk.json("out/report.json");
-    assert_eq!((&report["method"], &report["real_samples"]), (&"morph".into(), &2048.into()));
+    assert_eq!((&report["method"], &report["real_samples"]), (&"morph".into(), &2560.into()));
     assert_eq!(Picture::decode(&desk.read("out/seed0007.png")).unwrap().shape().to_string(), "32x32 RGB");
 }

@@ -73,13 +73,13 @@ fn assert_same_figures(a: &Value, b: &Value) {
 fn a_generator_scores_as_its_saved_images_do_and_writes_nothing() {
     let bench = Bench::new();
     bench.0.succeeds("PAIR --seeds 0-99 --steps 0 --out plain");
-    bench.0.succeeds("PAIR --seeds 0-99 --real real.npy --out refined");
+    bench.0.succeeds("PAIR --seeds 0-99 --real real.npy --step-size 0.1 --out refined");
     let [plain, refined] = ["plain", "refined"].map(|set| bench.eval(&format!("real.npy {set} {NET}")));
     assert_ne!(plain["fid"], refined["fid"]);
 
     let files = bench.0.list("");
     assert_same_figures(&bench.eval(&format!("real.npy --gen g.onnx --seeds 0-99 {NET}")), &plain);
-    let both = bench.eval(&format!("real.npy PAIR --real real.npy --seeds 0-99 {NET}"));
+    let both = bench.eval(&format!("real.npy PAIR --real real.npy --step-size 0.1 --seeds 0-99 {NET}"));
     assert_same_figures(&both, &refined);
     assert_same_figures(&both["before"], &plain);
     assert_eq!(bench.0.list(""), files);

@@ -32,7 +32,7 @@ fn samples_scores_and_latent_gradients_match_pytorch() {
         let graph = builder.finish([
             ("sample", sample),
             ("score", reading.score),
-            ("features", reading.features),
+            ("features", reading.layers[0]),
             ("gradient", slope),
         ]);
         let program = rewrite::compile(&graph, &engine, 1, Precision::Exact).unwrap();

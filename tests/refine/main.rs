@@ -3,8 +3,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod bad_input;
+mod calibration;
 mod command;
 mod convolution;
+mod diagnosis;
 mod eval;
 mod exports;
 mod loading;
@@ -13,6 +15,7 @@ mod metrics;
 mod networks;
 mod operators;
 mod pairs;
+mod peers;
 mod real_data;
 mod rewrites;
 mod runtime;

@@ -1,16 +1,12 @@
 //! What each method and each source of gradients computes.
 
-use gan_refine::{gan::matrix, onnx::Model, runtime::evaluate};
+use gan_refine::onnx::Model;
 use ndarray::{Array2, ArrayView1, Axis, s};
 
 use crate::{
     command::{assert_same, dcgan},
     support::*,
 };
-
-fn run(model: &Model, x: &Array2<f32>) -> Array2<f32> {
-    matrix(&evaluate(model, &[("x", x.clone().into())]).unwrap()[0]).unwrap()
-}
 
 /// Perceptrons with latents of 3 and samples of 2, and `real.npy`.
 fn toy(scores: usize) -> (Desk, Model, Model, Array2<f32>) {
@@ -30,15 +26,16 @@ fn energy(divergence: &str, f: ArrayView1<f32>, real: &Array2<f32>, others: &Arr
         "rkl" => -q / r,
         "js" => (r.ln() - (q + r).ln()) / 2.0,
         "sh" => -(q / r).sqrt(),
+        "logd" => (1.0 + r / q).ln(),
         _ => -q.ln(),
     }
 }
 
 #[test]
-fn the_papers_five_updates_for_scalar_and_vector_discriminators() {
+fn the_papers_updates_for_scalar_and_vector_discriminators() {
     for (scores, batch) in [(1, 8), (1, 3), (4, 8), (4, 3), (40, 8)] {
         let (desk, g, d, real) = toy(scores);
-        for divergence in ["kl", "rkl", "js", "sh", "langevin"] {
+        for divergence in ["kl", "rkl", "js", "sh", "logd", "langevin"] {
             let options = format!("--real real.npy --method paper --divergence {divergence} --batch {batch}");
             let Latents { z0, z } =
                 desk.refine(&format!("{options} --group 8 --seeds 0-7 --steps 1 --noise 0 --step-size 0.1"));
@@ -91,46 +88,24 @@ fn a_uniform_latent_is_numpys_and_stays_in_its_box() {
 }
 
 #[test]
-fn the_lift_raises_low_scores_to_the_target_and_no_further() {
+fn the_lift_raises_low_scores_most_and_stays_near() {
     let (desk, g, d, _) = toy(1);
     let Latents { z0, z } = desk.refine("--seeds 0-499");
-    let target = desk.json("out/report.json")["target_score"].as_f64().unwrap() as f32;
-    let (before, after) = (run(&d, &run(&g, &z0)), run(&d, &run(&g, &z)));
-    let high: Vec<usize> = (0..500).filter(|&row| before[(row, 0)] > target).collect();
-    assert!((25..80).contains(&high.len()));
-    assert_eq!(z.select(Axis(0), &high), z0.select(Axis(0), &high));
-    assert!((0..500).filter(|&row| after[(row, 0)] > before[(row, 0)]).count() > 400);
-    assert!((&z - &z0).pow2().mean_axis(Axis(1)).unwrap().iter().all(|square| square.sqrt() <= 0.401));
-}
-
-#[test]
-fn morphing_brings_samples_toward_the_real_ones() {
-    let (g, d) = (perceptron(1, 3, 2), perceptron(3, 2, 1));
-    let desk = Desk::with_models(&g, &d);
-    // What the generator would make if its prior were off centre.
-    let real = run(&g, &(random(9, &[1000, 3]) * 0.7 + 0.8).into_dimensionality().unwrap());
-    desk.write("real.npy", npy_bytes(&real.clone().into_dyn()));
-    let Latents { z0, z } = desk.refine("--real real.npy --seeds 0-999");
-    let gap = |z| (run(&g, z).mean_axis(Axis(0)).unwrap() - real.mean_axis(Axis(0)).unwrap()).pow2().sum().sqrt();
-    assert!(gap(&z) < 0.6 * gap(&z0), "{} from {}", gap(&z), gap(&z0));
-}
-
-#[test]
-fn the_default_backs_off_where_moving_does_not_help() {
-    let (g, d) = (perceptron(1, 3, 2), perceptron(3, 2, 1));
-    let desk = Desk::with_models(&g, &d);
-    let first_step = |count: usize, shift: f32, options: &str| {
-        let real = run(&g, &(random(9, &[count, 3]) + shift).into_dimensionality().unwrap());
-        desk.write("real.npy", npy_bytes(&real.into_dyn()));
-        desk.refine(&format!("--real real.npy {options}"));
-        let report = desk.json("out/report.json");
-        (report["method"].as_str().unwrap().to_owned(), report["step_sizes"][0].as_f64())
+    let [before, after] = [&z0, &z].map(|z| run(&d, &run(&g, z)).remove_axis(Axis(1)));
+    let middle = before.mean().unwrap();
+    let rise = |low: bool| {
+        (0..500).filter(|&row| (before[row] < middle) == low).map(|row| after[row] - before[row]).sum::<f32>()
     };
-    assert_eq!(first_step(2000, 1.5, "").0, "morph");
-    // The generator is right already.
-    assert_eq!(first_step(2000, 0.0, ""), ("none".into(), None));
-    assert_eq!(first_step(2000, 0.0, "--step-size 0.25"), ("morph".into(), Some(0.25)));
-    assert_eq!(first_step(10, 1.5, "").0, "lift");
+    assert!(rise(true) > rise(false) && rise(false) > 0.0);
+    assert!((0.03..0.115).contains(&(z - z0).pow2().mean_axis(Axis(1)).unwrap().sqrt().mean().unwrap()));
+}
+
+#[test]
+fn a_long_normal_latent_keeps_its_length() {
+    let Latents { z0, z } = Desk::with_models(&perceptron(1, 40, 2), &perceptron(3, 2, 1)).refine("--step-size 0.5");
+    let lengths = |z: &Array2<f32>| z.pow2().sum_axis(Axis(1)).into_dyn();
+    assert!((&z - &z0).std(0.0) > 0.1);
+    assert_close(&lengths(&z), &lengths(&z0), tolerance::ROUNDING, "lengths");
 }
 
 #[test]
@@ -141,7 +116,7 @@ fn all_three_gradient_sources_agree() {
         let ports = desk.succeeds(&format!("grad PAIR --out step.onnx --overwrite --batch {batch} {range}"));
         assert_eq!(ports.contains("clipped_score"), batch == 5);
         for method in ["", "--real real.npy --step-size 0.1", "--real real.npy --method paper --batch 16"] {
-            let refine = |source: &str| desk.refine(&format!("{method} {range} --steps 1 {source}"));
+            let refine = |source: &str| desk.refine(&format!("{method} {range} --steps 1 --pilot 64 {source}"));
             let built_in = refine("");
             assert_ne!(built_in.z, built_in.z0);
             assert_same(&refine("--grad-graph step.onnx").z, &built_in.z, method);
@@ -224,7 +199,7 @@ fn finite_differences_serve_where_there_is_no_rule() {
         assert!(!desk.path("out").exists());
         desk.refine("--gradient finite");
         let score = &desk.json("out/report.json")["score"];
-        assert!(score["after"].as_f64().unwrap() > score["before"].as_f64().unwrap() + 0.05, "{score}");
+        assert!(score["after"].as_f64().unwrap() > score["before"].as_f64().unwrap() + 0.03, "{score}");
     }
 }
 

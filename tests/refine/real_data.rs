@@ -115,6 +115,19 @@ fn labels_come_from_an_npz_or_a_dataset_json() {
 }
 
 #[test]
+fn labels_come_from_a_folder_for_each_class() {
+    let labels = |folders: [&str; 3]| {
+        let desk = Desk::new();
+        (0..3).for_each(|index| desk.write(&format!("set/{}/{index}.png", folders[index]), png(&pixels(), index)));
+        SampleSet::open(&desk.path("set")).unwrap().labels().unwrap()
+    };
+    assert_eq!(labels(["train/cat", "train/dog", "val/cat"]), Some(vec![0, 1, 0]));
+    assert_eq!(labels(["10", "10", "7"]), Some(vec![10, 10, 7]));
+    assert_eq!(labels(["00000", "00001", "00002"]), None);
+    assert_eq!(labels(["images"; 3]), None);
+}
+
+#[test]
 fn only_the_generated_class_counts_as_real() {
     let desk = Desk::with_pair(&fixture("exports/conditional-opset15"));
     let (samples, labels) = (random(1, &[300, 5]), ArrayD::from_shape_fn(vec![300], |at| at[0] as i64 / 100));

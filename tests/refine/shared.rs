@@ -56,21 +56,47 @@ fn every_pair_is_understood_and_refined() {
         for options in [String::new(), format!("--real {real}")] {
             let latents = desk.refine(&options);
             assert_eq!(latents.z.nrows(), 64);
-            assert_eq!(desk.json("out/report.json")["failed_seeds"], serde_json::json!([]));
+            let report = desk.json("out/report.json");
+            assert_eq!(report["failed_seeds"], serde_json::json!([]));
+            assert_eq!(report["method"], if options.is_empty() { "lift" } else { "morph" }, "{pair}");
         }
     }
 }
 
-/// The full distance suits the first pair, and raises the FID of the second.
+/// Under the independent judge, the first pair needs long steps on its features, and the second short ones with its score.
 #[test]
 #[ignore = "needs the test data"]
-fn the_distance_suits_each_pair() {
-    for ((pair, real), expected) in IMAGE_PAIRS.into_iter().zip([0.29..0.31, 0.01..0.11]) {
+fn calibration_suits_each_pair() {
+    for ((pair, real), (first, with_score)) in IMAGE_PAIRS.into_iter().zip([(0.2..0.31, false), (0.04..0.11, true)]) {
         let desk = desk(pair, real);
         desk.refine(&format!("--real {real} --seeds 0"));
-        let first = desk.json("out/report.json")["step_sizes"][0].as_f64().unwrap_or_default();
-        assert!(expected.contains(&first), "{pair}: {first}");
+        let report = desk.json("out/report.json");
+        assert!(first.contains(&report["step_sizes"][0].as_f64().unwrap()), "{pair}: {report}");
+        assert_eq!(report["stages"][0]["score_weight"].as_f64() > Some(0.0), with_score, "{pair}");
     }
+}
+
+#[test]
+#[ignore = "needs the test data"]
+fn the_bare_command_finds_the_prior_and_all_25_gaussians() {
+    let desk = desk("25gaussians-wgangp", "25gaussians.npy");
+    desk.refine("--real 25gaussians.npy --seeds 0-1999");
+    assert_eq!(desk.json("out/report.json")["prior"], "uniform");
+    let points = read_npy(&desk.path("out/samples.npy")) * 2.828;
+    let good = points.outer_iter().filter_map(|point| {
+        let mode = point.mapv(|value| (value / 2.0).round().clamp(-2.0, 2.0));
+        ((&point - &mode * 2.0).pow2().sum().sqrt() < 0.2).then(|| (mode[0] as i32, mode[1] as i32))
+    });
+    let good: Vec<_> = good.collect();
+    assert!(good.len() > 1860, "{}", good.len());
+    assert_eq!(good.into_iter().collect::<std::collections::HashSet<_>>().len(), 25);
+}
+
+#[test]
+#[ignore = "needs the test data"]
+fn the_range_of_the_mnist_pair_is_not_that_of_its_tanh() {
+    let desk = desk("mnist-mlp", "mnist-train.npz");
+    desk.fails("PAIR --out out --real mnist-train.npz --range -1,1", 2, "only if they run over 0,1");
 }
 
 /// `fixtures/record_peer.py` recorded the peer's results.

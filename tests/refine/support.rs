@@ -9,7 +9,9 @@ use std::{
 use assert_cmd::Command;
 use gan_refine::{
     data::{NpyArray, Npz, RandomState},
+    gan::matrix,
     onnx::{DType, Model, NodeProto, Port, Tensor},
+    runtime::evaluate,
 };
 use ndarray::{Array2, ArrayD, Axis};
 use npyz::WriterBuilder;
@@ -58,6 +60,11 @@ pub fn followed_by(mut model: Model, nodes: Vec<NodeProto>, shape: &[usize]) -> 
     model.outputs = vec![port(&nodes.last().unwrap().output[0], shape)];
     model.nodes.extend(nodes);
     model
+}
+
+/// A model from `x` to its one output.
+pub fn run(model: &Model, x: &Array2<f32>) -> Array2<f32> {
+    matrix(&evaluate(model, &[("x", x.clone().into())]).unwrap()[0]).unwrap()
 }
 
 pub fn floats(tensor: &Tensor) -> ArrayD<f32> {
@@ -169,7 +176,7 @@ impl Desk {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_refine"));
         let line = line.replace("PAIR", "--gen g.onnx --disc d.onnx");
-        command.current_dir(self.0.path()).args(line.split_whitespace().map(OsStr::new));
+        command.env("REFINE_NO_CACHE", "1").current_dir(self.0.path()).args(line.split_whitespace().map(OsStr::new));
         command
     }
 
@@ -191,7 +198,7 @@ impl Desk {
             fs::remove_dir_all(self.path("out")).unwrap();
         }
         self.succeeds(&format!("PAIR --out out {options}"));
-        let read = |name| gan_refine::gan::matrix(&read_npz(&self.path("out/latents.npz"), name).into()).unwrap();
+        let read = |name| matrix(&read_npz(&self.path("out/latents.npz"), name).into()).unwrap();
         Latents { z0: read("z0"), z: read("z") }
     }
 }

@@ -26,8 +26,11 @@ pub(super) use weights::is_untrained;
 
 const FORMAT: &str = "refine-diagnosis";
 const VERSION: u32 = 1;
-/// Another prior must remove this share of the discrepancy to real samples. Narrower latents can remove a little.
-const PRIOR_GAIN: f64 = 0.4;
+/// Another prior must remove this share of the discrepancy to real samples, times the share of latents that a wrong
+/// prior puts out of place. Narrower latents can remove a little even where the prior is right.
+const PRIOR_GAIN: f64 = 0.6;
+/// The chance that a normal value lies within the uniform prior's box.
+const INSIDE_BOX: f64 = 0.683;
 const STANDARD_ERRORS: f64 = 3.0;
 
 #[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
@@ -129,14 +132,13 @@ fn examine(context: &Context, real: &Real) -> Result<Findings> {
 
     let real = RealReader::new(real, &pair, engine, tile)?.mended(findings.mending).draw(count, 0)?;
     let reader = pair.compile_reader(engine, tile, count)?;
-    let read = |prior: Prior| {
-        reader.read_rows(prior.sample(Stream::Pilot, count, pair.generator.latent_size()).view())
-    };
+    let read = |prior: Prior| reader.read_rows(prior.sample(Stream::Pilot, count, pair.generator.latent_size()).view());
+    let needed = PRIOR_GAIN * (1.0 - INSIDE_BOX.powf(pair.generator.latent_size() as f64));
     let validation = Validation::new(&real, &read(findings.prior)?, 1.0);
     for prior in Prior::value_variants().iter().copied().filter(|&prior| prior != findings.prior).collect_vec() {
         let outcome = validation.judge(&read(prior)?);
         tracing::debug!("a {prior} prior would give {outcome:?}");
-        if outcome.gain >= PRIOR_GAIN.max(STANDARD_ERRORS * outcome.standard_error) {
+        if outcome.gain >= needed.max(STANDARD_ERRORS * outcome.standard_error) {
             findings.prior = prior;
         }
     }

@@ -9,13 +9,17 @@ use super::{
 };
 use crate::{
     Result,
-    flow::{Context, Divergence, Gradient, Stage, plan::rounded},
+    error::invalid,
+    flow::{Context, Divergence, Gradient, Stage, plan::rounded, step::MANY_DIMENSIONS},
 };
 
 /// Wide kernels are smoother and reach further, and deep features mean more. So those come first, and another is taken
 /// only if it does clearly better.
 pub(super) const BANDWIDTHS: [f32; 6] = [0.3, 0.1, 0.03, 0.01, 0.003, 0.001];
 const STANDARD_ERRORS: f32 = 2.0;
+/// The pairs that the score may rank wrongly, as a multiple of those that the features do.
+const MAX_SCORE_ERRORS: f32 = 2.0;
+const FOLLOWING_SHARE: f32 = 0.1;
 
 /// The energies that a kernel gives to held-out real samples and to the followers.
 struct Verdicts {
@@ -23,14 +27,18 @@ struct Verdicts {
     generated: Array1<f32>,
 }
 
-/// A stage with no steps yet, and whether its separation is more than chance. `None` if all features are the same.
-pub(super) fn choose(context: &Context, readings: &Readings) -> Result<Option<(Stage, bool)>> {
+/// A stage with no steps yet, and whether its separation is more than chance.
+pub(super) fn choose(context: &Context, readings: &Readings) -> Result<(Stage, bool)> {
     let values = |layer: usize| [&readings.real, &readings.pilot].map(|reading| reading.features(layer));
     let fit = |layer: usize, term: fn(_: ndarray::ArrayView2<f32>, _: ndarray::ArrayView2<f32>) -> Option<Term>| {
         let [real, pilot] = values(layer);
         term(real.view(), pilot.view())
     };
-    let Some(last) = fit(0, Term::on_features) else { return Ok(None) };
+    let last = fit(0, Term::on_features).ok_or_else(|| {
+        invalid!(
+            "the discriminator gives every real sample the same features. --real needs at least two different samples"
+        )
+    })?;
     let judge = |layer: usize, term: Term| Verdicts::new(readings, layer, term);
 
     let by_bandwidth = context.engine.map(&BANDWIDTHS, |&share| judge(0, last.with_bandwidth(share)))?;
@@ -46,14 +54,21 @@ pub(super) fn choose(context: &Context, readings: &Readings) -> Result<Option<(S
     let (layer, features) = first_of_the_best([(0, chosen)].into_iter().chain(earlier.into_iter().flatten()));
 
     let score = fit(0, Term::on_score).map(|term| judge(0, term)).transpose()?;
-    let [feature_weight, score_weight] = score.as_ref().map_or([1.0, 0.0], |score| weights(&features, score));
+    // Among many dimensions a score is easier to fool than a whole layer, so it is left out where the layer makes far
+    // fewer errors. Among few there is little room for that, and the score leads, since its gradient is smoother.
+    let is_roomy = context.pair.generator.latent_size() >= MANY_DIMENSIONS;
+    let errors = |verdicts: &Verdicts| (1.0 - verdicts.separation()).max(0.01);
+    let score = score.filter(|score| !is_roomy || errors(score) <= MAX_SCORE_ERRORS * errors(&features));
+    let share = if is_roomy { 1.0 } else { FOLLOWING_SHARE };
+    let [feature_weight, score_weight] = score.as_ref().map_or([1.0, 0.0], |score| weights(&features, score, share));
     let both = score.map_or_else(
         || features.scaled(1.0),
         |score| features.scaled(feature_weight).plus(&score.scaled(score_weight)),
     );
-    let separation = both.separation();
+    // Weights suit the gradient, and may rank worse than the features alone.
+    let separation = both.separation().max(features.separation());
     let stage = Stage { steps: 0, layer, bandwidth, feature_weight, score_weight, separation, smoothing: 0.0 };
-    Ok(Some((stage, separation > 0.5 + STANDARD_ERRORS * both.standard_error())))
+    Ok((stage, separation > 0.5 + STANDARD_ERRORS * both.standard_error()))
 }
 
 /// The first candidate that no other clearly beats. There is at least one.
@@ -66,13 +81,14 @@ fn first_of_the_best(candidates: impl Iterator<Item = (usize, Verdicts)>) -> (us
     good.map(|(_, index, verdicts)| (index, verdicts)).expect("the best is as good as itself")
 }
 
-/// Fisher's linear discriminant of two energies, with no negative weight and the larger one 1.
-fn weights(features: &Verdicts, score: &Verdicts) -> [f32; 2] {
-    let gap = |each: &Verdicts| each.generated.mean().unwrap_or_default() - each.real.mean().unwrap_or_default();
+/// Fisher's linear discriminant of two energies, with no negative weight and the larger one 1. The features get
+/// `share` of their due.
+fn weights(features: &Verdicts, score: &Verdicts, share: f32) -> [f32; 2] {
+    let gap = Verdicts::gap;
     let within = |a: &Verdicts, b: &Verdicts| covariance(&a.real, &b.real) + covariance(&a.generated, &b.generated);
     let across = within(features, score);
     let weights = [
-        (within(score, score) * gap(features) - across * gap(score)).max(0.0),
+        (within(score, score) * gap(features) - across * gap(score)).max(0.0) * share,
         (within(features, features) * gap(score) - across * gap(features)).max(0.0),
     ];
     let largest = weights[0].max(weights[1]);
@@ -100,6 +116,10 @@ impl Verdicts {
 
     fn plus(self, other: &Self) -> Self {
         Self { real: self.real + &other.real, generated: self.generated + &other.generated }
+    }
+
+    fn gap(&self) -> f32 {
+        self.generated.mean().unwrap_or_default() - self.real.mean().unwrap_or_default()
     }
 
     /// The area under the ROC curve.

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// The score has one dimension, in which a wide kernel is enough.
-pub(super) const SCORE_BANDWIDTH: f32 = 4.0;
+const SCORE_BANDWIDTH: f32 = 4.0;
 /// No coordinate moves by more than this many times the step's RMS.
 const CLIP: f32 = 3.0;
 
@@ -45,7 +45,7 @@ pub(super) struct Energy {
 }
 
 impl Term {
-    /// The kernels on the features and on the score, at a bandwidth of 1. Each is `None` where it sees no differences.
+    /// At a bandwidth of 1. Like the next, it is `None` where it sees no differences.
     pub fn on_features(real: ArrayView2<f32>, pilot: ArrayView2<f32>) -> Option<Self> {
         Self::fit(0..real.ncols() - 1, real, pilot)
     }

@@ -27,7 +27,7 @@ pub(super) const FEWEST_REAL_SAMPLES: usize = pilot::HELD_OUT_EVERY;
 /// Whitening grows with the cube of this.
 const MAX_FEATURES: usize = 8192;
 /// Steps shrink, so the first may go well past the lowest energy along the gradient: later ones turn back.
-const REACH: f32 = 2.5;
+const REACH: f32 = 7.0;
 
 /// What the discriminator makes of the samples that define a flow, and of those that judge it.
 struct Readings {

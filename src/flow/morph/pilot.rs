@@ -28,6 +28,8 @@ pub(super) const HELD_OUT_EVERY: usize = 5;
 /// The lengths at which the energy is measured along the gradient, as an RMS in units of the prior's deviation.
 const LENGTHS: [f32; 7] = [0.005, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32];
 const MAX_FIRST_STEP: f32 = 0.3;
+/// Over shorter steps few units switch, and the exact gradient makes better samples.
+const MIN_SMOOTHED_STEP: f32 = 0.15;
 /// The first steps that are flown in turn, as shares of the one that the energy suggests.
 const BACK_OFF: [f32; 3] = [1.0, 1.0 / 3.0, 1.0 / 9.0];
 /// A flight that removes this share of the discrepancy plainly helps, and saves trying shorter ones.
@@ -37,7 +39,8 @@ const AMPLE_GAIN: f64 = 0.25;
 #[derive(Clone, Copy)]
 pub(super) struct Pace {
     pub steps: usize,
-    /// The first step, as a multiple of the length at which the energy is lowest.
+    /// The first step, as a multiple of the length at which the energy is lowest, if it were the only one. Successive
+    /// steps point nearly at right angles, so with more of them each is shorter by their square root.
     pub reach: f32,
 }
 
@@ -96,10 +99,10 @@ pub(super) fn find_route(
         pilot: start.reading.select(0..budget.pilot),
         followers: start.reading.select(budget.pilot..start.z.nrows()),
     };
-    let Some((mut stage, _)) = choose(context, &readings)?.filter(|(_, clear)| *clear || settings.step_size.is_some())
-    else {
+    let (mut stage, tells_apart) = choose(context, &readings)?;
+    if !tells_apart && settings.step_size.is_none() {
         return Ok(Err(Refusal::Indistinguishable));
-    };
+    }
     let real = readings.real.features(stage.layer);
     let energy = Energy::new(&stage, divergence, real.view(), readings.pilot.features(stage.layer).view())?;
     let pilot = Pilot { context, reader, start, energy };
@@ -116,7 +119,7 @@ pub(super) fn find_route(
         return Ok(Ok(route(Stage { steps: pace.steps, ..stage }, sizes, clouds)));
     }
 
-    let (longest, smooth) = pilot.first_step(&exact, pace.reach)?;
+    let (longest, smooth) = pilot.first_step(&exact, pace.reach / (pace.steps as f32).sqrt())?;
     let validation = Validation::new(&readings.held_out, &readings.followers, stage.bandwidth / BANDWIDTHS[0]);
     let number = trials.last().map_or(0, |trial| trial.stage + 1);
     let mut best: Option<(f64, Route)> = None;
@@ -155,31 +158,31 @@ impl Pilot<'_> {
         cloud.reading.select(0..self.energy.pilot_size).features(self.energy.layer)
     }
 
-    /// The first step's length, and the smoothed step if that does better at this length than the exact one.
+    /// The first step's length, and the smoothed step if that gets lower than the exact one.
     fn first_step(&self, exact: &Step, reach: f32) -> Result<(f32, Option<Step>)> {
         let (context, scale) = (self.context, self.context.pair.generator.prior.deviation());
         let z = self.start.z.slice(s![context.budget.pilot..context.budget.pilot + context.budget.probe(), ..]);
         let field = self.energy.field(self.values(&self.start).view());
-        let direction = |step: &Step| -> Result<Array2<f32>> {
+        // The lowest energy along a step's direction, and the first step that this suggests.
+        let search = |step: &Step| -> Result<(f32, f32)> {
             let stride = Stride { size: LENGTHS[0], noise: 0.0 };
             let moved = step.run_all(context, stride, 0, z, |rows| feeds(&field, vec![OUTSIDER; rows.len()]))?;
-            Ok((moved.z - z) / stride.size)
-        };
-        let downhill = direction(exact)?;
-        let mut energies: Vec<f32> = Vec::new();
-        for length in LENGTHS {
-            energies.push(self.mean_energy((&z + &downhill * (length * scale)).view(), &field)?);
-            if energies.last() > energies.iter().nth_back(1) && energies.len() > 2 {
-                break;
+            let (downhill, mut energies) = ((moved.z - z) / stride.size, Vec::<f32>::new());
+            for length in LENGTHS {
+                energies.push(self.mean_energy((&z + &downhill * (length * scale)).view(), &field)?);
+                if energies.len() > 2 && energies.last() > energies.iter().nth_back(1) {
+                    break;
+                }
             }
-        }
-        let first = rounded((reach * lowest(&energies)).min(MAX_FIRST_STEP) * scale);
-        if !matches!(context.settings.gradient, Gradient::Graph) {
+            let first = rounded((reach * lowest(&energies)).min(MAX_FIRST_STEP) * scale);
+            Ok((energies.into_iter().fold(f32::MAX, f32::min), first))
+        };
+        let (energy, first) = search(exact)?;
+        if first < MIN_SMOOTHED_STEP * scale || !matches!(context.settings.gradient, Gradient::Graph) {
             return Ok((first, None));
         }
-        let smooth = self.compile(first)?;
-        let after = |direction: Array2<f32>| self.mean_energy((direction * first + z).view(), &field);
-        Ok((first, (after(direction(&smooth)?)? < after(downhill)?).then_some(smooth)))
+        let smoothed = self.compile(first)?;
+        Ok((first, (search(&smoothed)?.0 < energy).then_some(smoothed)))
     }
 
     fn mean_energy(&self, z: ArrayView2<f32>, field: &Tensor) -> Result<f32> {

@@ -30,15 +30,16 @@ struct Terms {
 }
 
 impl Validation {
-    /// `bandwidth` is a share of the median squared distance between the real samples.
+    /// `bandwidth` is a share of the median squared distance between samples.
     pub fn new(real: &Reading<Array2<f32>>, before: &Reading<Array2<f32>>, bandwidth: f32) -> Self {
         let (real, before) = (joined(real), joined(before));
         let mut scaling = Scaling::fit(real.view(), before.view());
         let score = real.ncols() - 1;
         scaling.scale[score] *= (SCORE_SHARE * score as f32).sqrt().max(1.0);
-        let real = scaling.apply(real.view());
-        let bandwidth = bandwidth * median_squared_distance(real.view()).unwrap_or(real.ncols() as f32);
-        let before = Terms::new(&scaling.apply(before.view()), &real, bandwidth);
+        let (real, before) = (scaling.apply(real.view()), scaling.apply(before.view()));
+        // Over both sets, so that the kernel still reaches from one to the other where they lie far apart.
+        let bandwidth = bandwidth * median_squared_distance(join(0, [&real, &before]).view()).unwrap_or(1.0);
+        let before = Terms::new(&before, &real, bandwidth);
         let discrepancy = before.total() + mean(&likeness_to_others(&real, bandwidth));
         Self { scaling, real, bandwidth, before, discrepancy }
     }

@@ -59,8 +59,7 @@ impl Whitening {
         let matrix =
             Array2::from_shape_fn((width, width), |(from, to)| scaling.scale[from] * inverse[(to, from)] as f32);
         let whitening = Self { mean: scaling.mean, matrix };
-        let spread = real.slice(s![..;real.nrows().div_ceil(MEDIAN_SAMPLES), ..]);
-        Some(whitening.with_bandwidth(median_squared_distance(whitening.apply(spread).view())?))
+        Some(whitening.with_bandwidth(median_squared_distance(whitening.apply(thinned(real)).view())?))
     }
 
     /// Squared distances are divided by `bandwidth`.
@@ -83,8 +82,14 @@ pub(super) fn squared_distances(a: ArrayView2<f32>, b: ArrayView2<f32>) -> Array
     a.dot(&b.t()) * -2.0 + lengths(a).insert_axis(Axis(1)) + lengths(b)
 }
 
+fn thinned(points: ArrayView2<f32>) -> ArrayView2<f32> {
+    let stride = points.nrows().div_ceil(MEDIAN_SAMPLES);
+    points.slice_move(s![..;stride, ..])
+}
+
 /// Over the pairs of rows that differ, so that duplicates in a data set cannot make it zero.
 pub(super) fn median_squared_distance(points: ArrayView2<f32>) -> Option<f32> {
+    let points = thinned(points);
     let (all, rounding) = (squared_distances(points, points), 1e-4 * points.pow2().sum() / points.nrows() as f32);
     let pairs = (0..points.nrows()).tuple_combinations::<(_, _)>();
     let mut distances = pairs.map(|pair| all[pair]).filter(|&distance| distance > rounding).collect_vec();
