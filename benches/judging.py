@@ -37,8 +37,8 @@ def features(pixels: Pixels) -> torch.Tensor:
     return torch.from_numpy(np.load(path)["features"]).double()
 
 
-def fid(pixels: Pixels, real: Pixels) -> float:
-    return float(judge.fid(features(pixels), features(real)))
+def kid(pixels: Pixels, real: Pixels) -> float:
+    return float(judge.kid(features(pixels), features(real)))
 
 
 @dataclass

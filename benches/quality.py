@@ -16,7 +16,7 @@ import onnx
 from onnx import numpy_helper
 
 from common import CIFAR, PAIRS, ROOT, STYLE, Pair, Word, header, refine, row
-from judging import Pixels, Verdict, fid, load
+from judging import Pixels, Verdict, kid, load
 
 KEPT = ROOT / "target/bench/samples"
 FINAL_SEEDS, TUNING_SEEDS = "100000-102047", "200000-200255"
@@ -35,15 +35,18 @@ def samples(pair: Pair, seeds: str, *options: Word) -> Pixels:
 
 
 def tuned(pair: Pair, method: str, real: Pixels) -> list[Word]:
-    """The options of a method at its best step size. The ladder is climbed further while its top rung is the best."""
+    """The options of a method at its best step size. The ladder is climbed further while its top rung is the best.
+
+    KID decides, since on so few seeds FID is mostly bias, and favours the steps that change nothing.
+    """
 
     def options(rung: int) -> list[Word]:
         return ["--method", method, "--step-size", LADDER[rung], *(["--real", pair.train] if method == "paper" else [])]
 
-    fids = {rung: fid(samples(pair, TUNING_SEEDS, *options(rung)), real) for rung in FIRST_RUNGS[method]}
-    while (best := min(fids, key=lambda rung: fids[rung])) == max(fids) and best + 1 < len(LADDER):
-        fids[best + 1] = fid(samples(pair, TUNING_SEEDS, *options(best + 1)), real)
-    print(pair.name, method, json.dumps({LADDER[rung]: round(fids[rung], 2) for rung in fids}), file=sys.stderr)
+    kids = {rung: kid(samples(pair, TUNING_SEEDS, *options(rung)), real) for rung in FIRST_RUNGS[method]}
+    while (best := min(kids, key=lambda rung: kids[rung])) == max(kids) and best + 1 < len(LADDER):
+        kids[best + 1] = kid(samples(pair, TUNING_SEEDS, *options(best + 1)), real)
+    print(pair.name, method, json.dumps({LADDER[rung]: round(kids[rung], 4) for rung in kids}), file=sys.stderr)
     return options(best)
 
 

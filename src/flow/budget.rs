@@ -12,7 +12,7 @@ const PILOT_WORK: usize = 500_000_000_000;
 const HIGH_EFFORT_FACTOR: usize = 8;
 /// The multiply-adds of the forward passes of one seed's steps.
 const SEED_WORK: usize = 200_000_000;
-const STEPS: RangeInclusive<usize> = 3..=12;
+const STEPS: RangeInclusive<usize> = 5..=12;
 const MIN_REAL_SAMPLES: usize = 160;
 
 #[derive(Clone, Copy, Debug)]

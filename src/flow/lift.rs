@@ -26,7 +26,6 @@ const MAX_OVERSHOOT: f32 = 1.25;
 /// The mean RMS that latents may move, and the first step that is tried, in units of the prior's deviation.
 const MAX_DISTANCE: f32 = 0.1;
 const FIRST_STEP: f32 = 0.03;
-const MIN_STEPS: usize = 4;
 const FLIGHTS: usize = 6;
 /// No latent moves more than this many times as fast as the typical one.
 const MAX_SPEED: f32 = 2.0;
@@ -92,7 +91,7 @@ pub(super) fn calibrate(context: &Context) -> Result<Plan> {
     let slopes = slopes.sorted_by(f32::total_cmp).collect_vec();
     lift.slope = *slopes.get(slopes.len() / 2).ok_or_else(|| invalid!("the score's gradient is NaN everywhere"))?;
 
-    let steps = settings.steps.unwrap_or(budget.steps.max(MIN_STEPS));
+    let steps = budget.steps;
     let plan = |first: f32| Plan {
         step_sizes: shrinking(first * scale, steps),
         noise: settings.noise.unwrap_or(0.0),

@@ -29,7 +29,6 @@ mod real;
 mod reference;
 mod refiner;
 mod settings;
-mod smoothing;
 mod source;
 mod starts;
 mod step;

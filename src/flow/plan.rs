@@ -50,8 +50,6 @@ pub struct Stage {
     pub score_weight: f32,
     /// The chance that the energy ranks a held-out real sample before a generated one.
     pub separation: f32,
-    /// The length of step over which the activations' slopes are averaged, or 0 for the exact gradient.
-    pub smoothing: f32,
 }
 
 /// What one flight did to the discrepancy between held-out latents and held-out real samples.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::{Context, Gradient, finite::FiniteDifferences, smoothing::smooth, source::Source};
+use super::{Context, finite::FiniteDifferences, source::Source};
 use crate::{
     Result,
     autodiff::gradient,
@@ -33,11 +33,6 @@ pub(super) trait Rule {
     /// Whether a normal latent keeps its length. Steps would otherwise carry it out of the shell that the generator knows.
     fn keeps_length(&self) -> bool {
         false
-    }
-
-    /// The length of step over which the activations' slopes are averaged.
-    fn smoothing(&self) -> f32 {
-        0.0
     }
 }
 
@@ -84,7 +79,7 @@ impl Step {
 
         let builder = Builder::new();
         let z = builder.input("z", &[rows, pair.generator.latent_size()]);
-        let mut graph = {
+        let graph = {
             let linear = source.linearise(z, rule.readout(), tile)?;
             let energy = rule.energy(linear.values);
             let gradient = (linear.pull_back)(gradient(energy, linear.values)?)?;
@@ -96,9 +91,6 @@ impl Step {
             }
             builder.finish([("moved", prior.confine(moved)), ("slopes", row_rms(gradient))])
         };
-        if rule.smoothing() > 0.0 && matches!(settings.gradient, Gradient::Graph) {
-            graph = smooth(&graph, pair, rule.smoothing() / prior.deviation())?;
-        }
         let finite = if let Source::Finite(finite) = source { Some(finite) } else { None };
         Ok(Self { program: rewrite::compile(&graph, engine, runs, Precision::Fast)?, finite, rows })
     }

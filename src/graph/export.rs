@@ -67,7 +67,6 @@ impl<'a> Exporter<'a> {
                 let x = if *otherwise == 0.0 { inputs.concat() } else { self.push(onnx("Relu", inputs)) };
                 onnx("HardSigmoid", [x]).with("alpha", STEEP).with("beta", otherwise.0)
             }
-            Op::Ramp(gain, offset) => onnx("HardSigmoid", inputs).with("alpha", gain.0).with("beta", offset.0),
             Op::Cast(dtype) => onnx("Cast", inputs).with("to", i64::from(dtype.to_onnx())),
 
             Op::Reshape(shape) if node.is_empty() => self.listing("Reshape", &inputs[0], shape).with("allowzero", 1),

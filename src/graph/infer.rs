@@ -29,7 +29,7 @@ fn shape(op: &Op, operands: &[&[usize]]) -> Option<Vec<usize>> {
     let leading = |rows: usize| Some([&[rows], x.get(1..)?].concat());
     match op {
         Op::Input(_) | Op::Constant(_) | Op::Opaque(..) => None,
-        Op::LeakyRelu(_) | Op::Slope(_) | Op::Ramp(..) | Op::Cast(_) | Op::Detach => Some(x.into()),
+        Op::LeakyRelu(_) | Op::Slope(_) | Op::Cast(_) | Op::Detach => Some(x.into()),
         Op::Pointwise(_) => operands.iter().try_fold(Vec::new(), |shape, next| broadcast(&shape, next)),
         Op::Reshape(shape) => (count(shape) == count(x)).then(|| shape.clone()),
         Op::Expand(shape) => broadcast(x, shape).filter(|result| result == shape),

@@ -21,8 +21,6 @@ pub enum Op {
     LeakyRelu(OrderedFloat<f32>),
     /// 1 where the input is positive, and elsewhere the given value, which lies in 0 to 1.
     Slope(OrderedFloat<f32>),
-    /// `gain * x + offset`, clipped to 0 to 1. It stands in for a `Slope`, and like it passes no gradient.
-    Ramp(OrderedFloat<f32>, OrderedFloat<f32>),
     Cast(DType),
     /// The identity, but no gradient passes.
     Detach,

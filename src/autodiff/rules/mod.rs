@@ -16,5 +16,5 @@ pub(super) fn contribution<'g>(y: Var<'g>, g: Var<'g>, index: usize) -> Option<V
 
 /// Whether the operator's derivative is zero wherever it has one.
 pub(super) fn is_flat(op: &Op) -> bool {
-    matches!(op, Op::Detach | Op::Slope(_) | Op::Ramp(..) | Op::Pointwise("Sign" | "Floor" | "Ceil" | "Round"))
+    matches!(op, Op::Detach | Op::Slope(_) | Op::Pointwise("Sign" | "Floor" | "Ceil" | "Round"))
 }

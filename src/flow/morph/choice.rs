@@ -67,7 +67,7 @@ pub(super) fn choose(context: &Context, readings: &Readings) -> Result<(Stage, b
     );
     // Weights suit the gradient, and may rank worse than the features alone.
     let separation = both.separation().max(features.separation());
-    let stage = Stage { steps: 0, layer, bandwidth, feature_weight, score_weight, separation, smoothing: 0.0 };
+    let stage = Stage { steps: 0, layer, bandwidth, feature_weight, score_weight, separation };
     Ok((stage, separation > 0.5 + STANDARD_ERRORS * both.standard_error()))
 }
 
@@ -103,7 +103,7 @@ fn covariance(a: &Array1<f32>, b: &Array1<f32>) -> f32 {
 impl Verdicts {
     fn new(readings: &Readings, layer: usize, term: Term) -> Result<Self> {
         let (pilot_size, real) = (readings.pilot.count(), readings.held_out.count());
-        let energy = Energy { terms: vec![term], divergence: Divergence::Kl, layer, smoothing: 0.0, pilot_size };
+        let energy = Energy { terms: vec![term], divergence: Divergence::Kl, layer, pilot_size };
         let values: Array2<f32> =
             ndarray::concatenate![Axis(0), readings.held_out.features(layer), readings.followers.features(layer)];
         let all = energy.of_outsiders(values.view(), &energy.field(readings.pilot.features(layer).view()))?;

@@ -27,7 +27,6 @@ const SCORE_BANDWIDTH: f32 = 4.0;
 const CLIP: f32 = 3.0;
 
 /// One kernel on some columns of [`Readout::Features`].
-#[derive(Clone)]
 pub(super) struct Term {
     columns: Range<usize>,
     whitening: Whitening,
@@ -35,12 +34,10 @@ pub(super) struct Term {
     pub weight: f32,
 }
 
-#[derive(Clone)]
 pub(super) struct Energy {
     pub terms: Vec<Term>,
     pub divergence: Divergence,
     pub layer: usize,
-    pub smoothing: f32,
     pub pilot_size: usize,
 }
 
@@ -82,7 +79,7 @@ impl Energy {
             terms.into_iter().filter(|(weight, _)| *weight > 0.0).map(|(weight, fit)| Some(Term { weight, ..fit()? }));
         let terms = terms.collect::<Option<Vec<_>>>().filter(|terms| !terms.is_empty());
         let terms = terms.ok_or_else(|| invalid!("the discriminator gives every real sample the same features"))?;
-        Ok(Self { terms, divergence, layer: stage.layer, smoothing: stage.smoothing, pilot_size: pilot.nrows() })
+        Ok(Self { terms, divergence, layer: stage.layer, pilot_size: pilot.nrows() })
     }
 
     /// What the step needs of the pilot's values at its start.
@@ -133,9 +130,5 @@ impl Rule for Energy {
 
     fn keeps_length(&self) -> bool {
         true
-    }
-
-    fn smoothing(&self) -> f32 {
-        self.smoothing
     }
 }

@@ -26,8 +26,8 @@ pub(super) const MIN_REAL_SAMPLES: usize = 50;
 pub(super) const FEWEST_REAL_SAMPLES: usize = pilot::HELD_OUT_EVERY;
 /// Whitening grows with the cube of this.
 const MAX_FEATURES: usize = 8192;
-/// Steps shrink, so the first may go well past the lowest energy along the gradient: later ones turn back.
-const REACH: f32 = 7.0;
+/// Successive steps point nearly at right angles, so together they can be far longer than the best single one.
+const REACH: f32 = 12.5;
 
 /// What the discriminator makes of the samples that define a flow, and of those that judge it.
 struct Readings {

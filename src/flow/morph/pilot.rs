@@ -16,7 +16,7 @@ use crate::{
     Result,
     error::ensure,
     flow::{
-        Context, Divergence, Gradient, Stage, Trial,
+        Context, Divergence, Stage, Trial,
         plan::{rounded, shrinking},
         step::{Step, Stride},
     },
@@ -28,8 +28,6 @@ pub(super) const HELD_OUT_EVERY: usize = 5;
 /// The lengths at which the energy is measured along the gradient, as an RMS in units of the prior's deviation.
 const LENGTHS: [f32; 7] = [0.005, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32];
 const MAX_FIRST_STEP: f32 = 0.3;
-/// Over shorter steps few units switch, and the exact gradient makes better samples.
-const MIN_SMOOTHED_STEP: f32 = 0.15;
 /// The first steps that are flown in turn, as shares of the one that the energy suggests.
 const BACK_OFF: [f32; 3] = [1.0, 1.0 / 3.0, 1.0 / 9.0];
 /// A flight that removes this share of the discrepancy plainly helps, and saves trying shorter ones.
@@ -39,8 +37,7 @@ const AMPLE_GAIN: f64 = 0.25;
 #[derive(Clone, Copy)]
 pub(super) struct Pace {
     pub steps: usize,
-    /// The first step, as a multiple of the length at which the energy is lowest, if it were the only one. Successive
-    /// steps point nearly at right angles, so with more of them each is shorter by their square root.
+    /// The sum of the steps, as a multiple of the length at which the energy is lowest along the gradient.
     pub reach: f32,
 }
 
@@ -74,6 +71,7 @@ struct Pilot<'a> {
     reader: Tiled,
     start: Cloud,
     energy: Energy,
+    step: Step,
 }
 
 /// `latents` are the pilot's and then the followers'. Each flight is added to `trials`.
@@ -105,8 +103,8 @@ pub(super) fn find_route(
     }
     let real = readings.real.features(stage.layer);
     let energy = Energy::new(&stage, divergence, real.view(), readings.pilot.features(stage.layer).view())?;
-    let pilot = Pilot { context, reader, start, energy };
-    let exact = pilot.compile(0.0)?;
+    let step = Step::compile(context, &energy, context.tile, start.z.nrows())?;
+    let (pilot, scale) = (Pilot { context, reader, start, energy, step }, pair.generator.prior.deviation());
     let route = |stage: Stage, mut sizes: Vec<f32>, mut clouds: Vec<Cloud>| {
         clouds.truncate(stage.steps + 1);
         sizes.truncate(stage.steps);
@@ -114,19 +112,19 @@ pub(super) fn find_route(
         Route { stage, sizes, real: real.clone(), track: clouds.iter().map(|cloud| pilot.values(cloud)).collect(), end }
     };
     if let Some(first) = settings.step_size {
-        let sizes = shrinking(first * pair.generator.prior.deviation(), pace.steps);
-        let clouds = pilot.fly(&exact, &sizes)?;
+        let sizes = shrinking(first * scale, pace.steps);
+        let clouds = pilot.fly(&sizes)?;
         return Ok(Ok(route(Stage { steps: pace.steps, ..stage }, sizes, clouds)));
     }
 
-    let (longest, smooth) = pilot.first_step(&exact, pace.reach / (pace.steps as f32).sqrt())?;
+    let longest =
+        rounded((2.0 * pace.reach * pilot.best_length()? / (pace.steps + 1) as f32).min(MAX_FIRST_STEP * scale));
     let validation = Validation::new(&readings.held_out, &readings.followers, stage.bandwidth / BANDWIDTHS[0]);
     let number = trials.last().map_or(0, |trial| trial.stage + 1);
     let mut best: Option<(f64, Route)> = None;
     for share in BACK_OFF {
-        let smooth = smooth.as_ref().filter(|_| share == 1.0);
         let sizes = shrinking(longest * share, pace.steps);
-        let clouds = pilot.fly(smooth.unwrap_or(&exact), &sizes)?;
+        let clouds = pilot.fly(&sizes)?;
         let follow = |cloud: &Cloud| Ok(validation.judge(&cloud.reading.select(budget.pilot..cloud.z.nrows())));
         let gains = context.engine.map(&clouds[1..], follow)?;
         // The last steps improve samples more than they show here, so they are dropped only if they clearly harm.
@@ -138,7 +136,7 @@ pub(super) fn find_route(
             break;
         }
         if outcome.is_clear() {
-            (stage.steps, stage.smoothing) = (last + 1, if smooth.is_some() { longest } else { 0.0 });
+            stage.steps = last + 1;
             best = Some((outcome.gain, route(stage, sizes, clouds)));
             if outcome.gain >= AMPLE_GAIN && stage.steps == pace.steps {
                 break;
@@ -149,40 +147,25 @@ pub(super) fn find_route(
 }
 
 impl Pilot<'_> {
-    fn compile(&self, smoothing: f32) -> Result<Step> {
-        let energy = Energy { smoothing, ..self.energy.clone() };
-        Step::compile(self.context, &energy, self.context.tile, self.start.z.nrows())
-    }
-
     fn values(&self, cloud: &Cloud) -> Array2<f32> {
         cloud.reading.select(0..self.energy.pilot_size).features(self.energy.layer)
     }
 
-    /// The first step's length, and the smoothed step if that gets lower than the exact one.
-    fn first_step(&self, exact: &Step, reach: f32) -> Result<(f32, Option<Step>)> {
-        let (context, scale) = (self.context, self.context.pair.generator.prior.deviation());
-        let z = self.start.z.slice(s![context.budget.pilot..context.budget.pilot + context.budget.probe(), ..]);
+    /// The RMS length at which the followers' energy is lowest along their gradient.
+    fn best_length(&self) -> Result<f32> {
+        let (Context { budget, .. }, scale) = (*self.context, self.context.pair.generator.prior.deviation());
+        let z = self.start.z.slice(s![budget.pilot..budget.pilot + budget.probe(), ..]);
         let field = self.energy.field(self.values(&self.start).view());
-        // The lowest energy along a step's direction, and the first step that this suggests.
-        let search = |step: &Step| -> Result<(f32, f32)> {
-            let stride = Stride { size: LENGTHS[0], noise: 0.0 };
-            let moved = step.run_all(context, stride, 0, z, |rows| feeds(&field, vec![OUTSIDER; rows.len()]))?;
-            let (downhill, mut energies) = ((moved.z - z) / stride.size, Vec::<f32>::new());
-            for length in LENGTHS {
-                energies.push(self.mean_energy((&z + &downhill * (length * scale)).view(), &field)?);
-                if energies.len() > 2 && energies.last() > energies.iter().nth_back(1) {
-                    break;
-                }
+        let stride = Stride { size: LENGTHS[0], noise: 0.0 };
+        let moved = self.step.run_all(self.context, stride, 0, z, |rows| feeds(&field, vec![OUTSIDER; rows.len()]))?;
+        let (downhill, mut energies) = ((moved.z - z) / stride.size, Vec::<f32>::new());
+        for length in LENGTHS {
+            energies.push(self.mean_energy((&z + &downhill * (length * scale)).view(), &field)?);
+            if energies.len() > 2 && energies.last() > energies.iter().nth_back(1) {
+                break;
             }
-            let first = rounded((reach * lowest(&energies)).min(MAX_FIRST_STEP) * scale);
-            Ok((energies.into_iter().fold(f32::MAX, f32::min), first))
-        };
-        let (energy, first) = search(exact)?;
-        if first < MIN_SMOOTHED_STEP * scale || !matches!(context.settings.gradient, Gradient::Graph) {
-            return Ok((first, None));
         }
-        let smoothed = self.compile(first)?;
-        Ok((first, (search(&smoothed)?.0 < energy).then_some(smoothed)))
+        Ok(lowest(&energies) * scale)
     }
 
     fn mean_energy(&self, z: ArrayView2<f32>, field: &Tensor) -> Result<f32> {
@@ -193,7 +176,7 @@ impl Pilot<'_> {
     }
 
     /// The cloud at the start and after each step. A latent that a step breaks stays where it was.
-    fn fly(&self, step: &Step, sizes: &[f32]) -> Result<Vec<Cloud>> {
+    fn fly(&self, sizes: &[f32]) -> Result<Vec<Cloud>> {
         let (noise, pilot) = (self.context.settings.noise.unwrap_or(0.0), self.energy.pilot_size);
         let mut clouds = vec![self.start.clone()];
         for (number, &size) in sizes.iter().enumerate() {
@@ -201,7 +184,7 @@ impl Pilot<'_> {
             let field = self.energy.field(self.values(before).view());
             let own =
                 |rows: &[usize]| feeds(&field, rows.iter().map(|&row| if row < pilot { row as f32 } else { OUTSIDER }));
-            let mut z = step.run_all(self.context, Stride { size, noise }, number, before.z.view(), own)?.z;
+            let mut z = self.step.run_all(self.context, Stride { size, noise }, number, before.z.view(), own)?.z;
             let mut reading = self.reader.read_rows(z.view())?;
             for row in broken_rows(&reading) {
                 z.row_mut(row).assign(&before.z.row(row));

@@ -22,7 +22,7 @@ use crate::{
 const REFITS: usize = 6;
 const TRAINING_STEPS: usize = 150;
 /// Short stages, since each refit changes the energy.
-const PACE: Pace = Pace { steps: 2, reach: 3.0 };
+const PACE: Pace = Pace { steps: 2, reach: 4.0 };
 /// The generated samples that the discriminator trains on, for each latent of the pilot.
 const POOL_FACTOR: usize = 8;
 /// The values of the real samples that are held for training, and of the generated ones: 1 GiB each.
