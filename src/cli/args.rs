@@ -114,10 +114,10 @@ pub(super) struct MethodArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Method")]
 pub(super) struct CalibrationArgs {
-    /// The latents that calibration moves, with five real samples for each [default: 512, fewer for a large pair]
+    /// The latents that calibration moves, which also sets the real samples read [default: 512, fewer for a large pair]
     #[arg(long, value_name = "N")]
     pilot: Option<usize>,
-    /// Calibrate anew, and keep nothing
+    /// Neither read nor keep cached calibrations and diagnoses
     #[arg(long, env = "REFINE_NO_CACHE", value_parser = clap::builder::FalseyValueParser::new())]
     no_cache: bool,
     /// Do not look for a prior, pixel range or layout that does not match, or for an untrained discriminator

@@ -66,7 +66,7 @@ pub(super) fn reference(args: ReferenceArgs) -> Result<Outcome> {
 }
 
 #[derive(clap::Args)]
-#[command(mut_args = requires_pair, mut_arg("field", |arg| arg.hide(true)))]
+#[command(mut_args = for_calibration)]
 pub(super) struct CalibrateArgs {
     #[command(flatten)]
     models: ModelArgs,
@@ -79,6 +79,15 @@ pub(super) struct CalibrateArgs {
     method: MethodArgs,
     #[command(flatten)]
     machine: MachineArgs,
+}
+
+/// Hides the options that only a run of another method, or on a finished field, can use.
+fn for_calibration(arg: clap::Arg) -> clap::Arg {
+    match arg.get_id().as_str() {
+        "method" | "group" | "field" => arg.hide(true),
+        "steps" => arg.help("The number of steps [default: measured]"),
+        _ => requires_pair(arg),
+    }
 }
 
 pub(super) fn calibrate(args: CalibrateArgs, progress: Progress) -> Result<Outcome> {

@@ -92,7 +92,7 @@ fn refine(
     let job = Job { pair, real, starts: &starts, settings, sources };
     let report = job.run(engine, out, overwrite(args.overwrite), progress)?;
 
-    if report.plan.method == "lift" && real.is_none() {
+    if report.plan.method == "lift" && real.is_none() && settings.step_size.or(settings.noise).is_none() {
         tracing::info!(
             "only low scores were lifted. With --real, samples also move toward your data, by a tested distance, and usually gain more"
         );

@@ -19,7 +19,7 @@ use crate::{
     train::Weights,
 };
 
-const FORMAT: &str = "refine-field";
+pub(super) const FORMAT: &str = "refine-field";
 const VERSION: u32 = 1;
 /// Part of the cache's keys. Raise it when calibration or diagnosis would choose otherwise.
 pub(super) const REVISION: u32 = 1;
@@ -99,6 +99,7 @@ impl Field {
     }
 
     pub fn open(path: &Path) -> Result<Self> {
+        ensure!(!path.is_dir(), "{} is a folder; a field is the npz file of `refine calibrate`", path.display());
         let mut npz = Npz::open(path)?;
         let Meta { made_for, plan, weights } = npz
             .meta(FORMAT, VERSION)?
@@ -107,7 +108,7 @@ impl Field {
         let mut charts = Vec::new();
         for ((number, stage), names) in plan.stages.iter().enumerate().zip(weights) {
             let [real, track] = ["real", "track"].map(|name| npz.array(&format!("{name}{number}"))?.read_matrix());
-            let (real, track) = (real?, track?);
+            let (real, track) = real.ok().zip(track.ok()).ok_or_else(damaged)?;
             let pilot =
                 plan.pilot_samples.filter(|&pilot| pilot > 1 && pilot.checked_mul(stage.steps) == Some(track.nrows()));
             let is_whole =
@@ -149,12 +150,16 @@ impl Field {
     }
 
     fn check_fits(&self, pair: &Pair) -> Result<()> {
-        let sizes = &pair.discriminator.layer_sizes;
+        let (sizes, wanted) = (&pair.discriminator.layer_sizes, MadeFor::new(pair));
         let mut stages = self.plan.stages.iter().zip(&self.charts);
         ensure!(
-            self.made_for == MadeFor::new(pair)
+            self.made_for.models == wanted.models
                 && stages.all(|(stage, chart)| sizes.get(stage.layer).map(|size| size + 1) == Some(chart.real.ncols())),
-            "the field was made for other models, or another class, prior or pixel range. Make it again with `refine calibrate`"
+            "the field was made for other models or another class. Make it again with `refine calibrate`"
+        );
+        ensure!(
+            self.made_for == wanted,
+            "the field was made under another prior or pixel range; leave out --prior and --range"
         );
         Ok(())
     }
@@ -197,7 +202,10 @@ fn calibrate(context: &Context) -> Result<(Plan, Vec<Chart>)> {
         real.draw(MIN_REAL_SAMPLES.min(context.budget.probe()), 0)?;
     }
     let forced = settings.step_size.is_some();
-    if !forced && !settings.skip_diagnosis && diagnosis::is_untrained(pair.discriminator.network.model()) {
+    if !forced
+        && !settings.skip_diagnosis
+        && diagnosis::looks_trained(pair.discriminator.network.model()) == Some(false)
+    {
         let reason = "the discriminator's weights look random, as before training. Export the trained one, or pass --no-diagnosis";
         return Ok((Plan::unrefined(reason), Vec::new()));
     }

@@ -52,10 +52,13 @@ pub struct Stage {
     pub separation: f32,
 }
 
-/// What one flight did to the discrepancy between held-out latents and held-out real samples.
+/// What one trial of the steps did to the discrepancy between held-out latents and held-out real samples.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Trial {
-    pub stage: usize,
+    /// The index in the plan's stages of the one that this trial became, if it was kept.
+    pub stage: Option<usize>,
+    /// How often the discriminator had been refitted.
+    pub refits: usize,
     pub first_step: f32,
     pub steps: usize,
     #[serde(flatten)]

@@ -5,7 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 use ndarray::Array2;
 
-use super::Reference;
+use super::{Reference, field};
 use crate::{
     Result,
     data::{Mending, Npz, RandomState, SampleSet, Stream},
@@ -33,11 +33,13 @@ pub struct Glimpse {
 impl Real {
     /// Opens a folder, zip, npy or npz of samples, or a saved reference.
     pub fn open(path: &Path) -> Result<Self> {
-        if path.is_file()
-            && SampleSet::extension(path) == "npz"
-            && let Some(reference) = Reference::read(Npz::open(path)?)?
-        {
-            return Ok(Self::Reference(reference.into()));
+        if path.is_file() && SampleSet::extension(path) == "npz" {
+            let mut npz = Npz::open(path)?;
+            let is_field = npz.meta::<serde::de::IgnoredAny>(field::FORMAT, u32::MAX)?.is_some();
+            ensure!(!is_field, "{} is a field; give it with --field", path.display());
+            if let Some(reference) = Reference::read(npz)? {
+                return Ok(Self::Reference(reference.into()));
+            }
         }
         SampleSet::open(path).map(|set| Self::Samples(set, Mending::None))
     }
@@ -47,6 +49,11 @@ impl Real {
             Self::Samples(set, _) => set.path(),
             Self::Reference(reference) => &reference.path,
         }
+    }
+
+    /// How the generator's pictures were found to differ from these, if they do.
+    pub fn mending(&self) -> Option<Mending> {
+        if let Self::Samples(_, mending) = self { Some(*mending).filter(|&how| how != Mending::None) } else { None }
     }
 
     pub fn glimpse(&self, pair: &Pair, engine: &Engine, tile: usize, count: usize) -> Result<Glimpse> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use ndarray::Array2;
 
-use super::{Context, Real, Settings, real::RealReader};
+use super::{Context, Real, Settings, morph::MIN_REAL_SAMPLES, real::RealReader};
 use crate::{
     Progress, Result,
     data::{Npz, NpzWriter, Overwrite, RandomState, write_atomically},
@@ -38,6 +38,9 @@ impl Reference {
         let Context { budget, tile, .. } = Context::new(pair, Some(real), settings, engine, 1, Progress::Hidden)?;
         real.remark(&pair.generator)?;
         let reading = RealReader::new(real, pair, engine, tile)?.draw(budget.real_samples(), 0)?;
+        if reading.count() < MIN_REAL_SAMPLES {
+            tracing::warn!("the default method will not use a reference of fewer than {MIN_REAL_SAMPLES} samples");
+        }
         let meta = Meta {
             class: pair.generator.hints.class,
             range: pair.generator.format.range(),

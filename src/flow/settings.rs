@@ -109,6 +109,10 @@ impl Settings {
             "a field has its own steps; give --steps to `refine calibrate`"
         );
         ensure!(
+            self.divergence == Divergence::Kl || matches!(self.method, Method::Morph | Method::Paper | Method::Dgflow),
+            "--divergence belongs to --method morph, paper and dgflow"
+        );
+        ensure!(
             self.method != Method::Reject || self.step_size.is_none() && self.noise.is_none(),
             "--method reject takes no steps, so --step-size and --noise do not apply. --steps sets its proposals a seed"
         );

@@ -97,6 +97,15 @@ impl Generator {
             examples.ncols()
         );
         let format = SampleFormat::detect(sizes, examples.view(), hints.range)?;
+        let span = |format: SampleFormat| format.range().map(|PixelRange(low, high)| high - low);
+        let measured = SampleFormat::detect(sizes, examples.view(), None).ok();
+        if let Some(ratio) = measured.and_then(span).zip(span(format)).map(|(measured, given)| measured / given)
+            && !(0.1..10.0).contains(&ratio)
+        {
+            tracing::warn!(
+                "--range is far from what the generator makes, so images will be flat or clipped; try without it"
+            );
+        }
         Ok(Self { network, hints: *hints, prior, latent_shape, sample_shape, format, examples })
     }
 

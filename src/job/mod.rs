@@ -83,6 +83,7 @@ impl Job<'_> {
             generator: generator_name,
             discriminator,
             real,
+            real_conversion: self.real.and_then(Real::mending),
             seeds: self.starts.seeds.to_string(),
             count,
             samples: generator.format.to_string(),

@@ -9,7 +9,12 @@ use serde::Serialize;
 pub use html::{Exhibit, Gallery, SeedPath};
 pub use scores::ScoreReport;
 
-use crate::{data::Stamped, flow::Plan, gan::Prior, runtime::Device};
+use crate::{
+    data::{Mending, Stamped},
+    flow::Plan,
+    gan::Prior,
+    runtime::Device,
+};
 
 const FORMAT: &str = "refine-report";
 const VERSION: u32 = 1;
@@ -20,6 +25,8 @@ pub struct Report {
     pub generator: String,
     pub discriminator: String,
     pub real: Option<String>,
+    /// How generated pictures differ from the real ones, which were converted to match.
+    pub real_conversion: Option<Mending>,
     pub seeds: String,
     pub count: usize,
     pub samples: String,

@@ -111,7 +111,9 @@ fn a_saved_field_gives_the_same_latents_without_the_real_samples() {
         assert_ne!(calibrated.z, calibrated.z0);
         assert_eq!(desk.refine("--field field.npz").z, calibrated.z, "{options}");
     }
-    desk.fails("PAIR --out x --field field.npz --prior uniform", 2, "another class, prior or pixel range");
+    desk.fails("PAIR --out x --field field.npz --prior uniform", 2, "another prior or pixel range");
+    desk.fails("PAIR --out x --field field.npz --real real.npy", 2, "leave out --real");
+    desk.fails("PAIR --out x --real field.npz", 2, "with --field");
     desk.fails("PAIR --out x --field field.npz --method dgflow", 2, "--method morph");
     desk.fails("PAIR --out x --field out/latents.npz", 2, "not a field");
     desk.write("d.onnx", perceptron(7, 2, 1).to_bytes().unwrap());

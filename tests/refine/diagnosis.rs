@@ -71,7 +71,7 @@ fn real_samples_show_the_prior() {
     desk.write("uniform.npy", npy_bytes(&run(&g, &latents).into_dyn()));
     desk.write("normal.npy", npy_bytes(&run(&g, &random(4, &[2000, 3]).into_dimensionality().unwrap()).into_dyn()));
     for prior in ["uniform", "normal"] {
-        desk.refine(&format!("--real {prior}.npy"));
+        desk.refine(&format!("--real {prior}.npy --pilot 16"));
         assert_eq!(desk.json("out/report.json")["prior"], prior);
     }
     desk.fails("PAIR --out x --real uniform.npy --prior normal", 2, "with a uniform prior");

@@ -94,9 +94,11 @@ fn the_bare_command_finds_the_prior_and_all_25_gaussians() {
 
 #[test]
 #[ignore = "needs the test data"]
-fn the_range_of_the_mnist_pair_is_not_that_of_its_tanh() {
+fn the_mnist_pair_refuses_the_range_of_its_tanh_and_other_data() {
     let desk = desk("mnist-mlp", "mnist-train.npz");
     desk.fails("PAIR --out out --real mnist-train.npz --range -1,1", 2, "only if they run over 0,1");
+    desk.write("fashion.npz", fs::read(data("data/fashion-train.npz")).unwrap());
+    desk.fails("PAIR --out out --real fashion.npz", 2, "unlike the generated ones");
 }
 
 /// `fixtures/record_peer.py` recorded the peer's results.

@@ -22,7 +22,7 @@ use crate::{
     gan::{Pair, PixelRange, Prior},
     graph::Engine,
 };
-pub(super) use weights::is_untrained;
+pub(super) use weights::looks_trained;
 
 const FORMAT: &str = "refine-diagnosis";
 const VERSION: u32 = 1;
@@ -45,6 +45,7 @@ struct Findings {
 /// A choice that the user made and the evidence contradicts is an error. A field or a reference brings its own.
 pub fn diagnose(pair: &mut Pair, real: Option<&mut Real>, settings: &Settings, engine: &Engine) -> Result<()> {
     if let Some(field) = &settings.field {
+        ensure!(real.is_none(), "a field already holds what it needs of the real samples; leave out --real");
         let (prior, range) = field.assumptions();
         adopt(pair, Some(prior), range);
         return Ok(());
@@ -56,7 +57,9 @@ pub fn diagnose(pair: &mut Pair, real: Option<&mut Real>, settings: &Settings, e
     if settings.skip_diagnosis {
         return Ok(());
     }
-    let context = Context::new(pair, Some(real), settings, engine, 1, Progress::Hidden)?;
+    // What is found must not depend on the method or the pilot, since it decides what a seed means.
+    let plain = Settings { batch: settings.batch, ..Settings::default() };
+    let context = Context::new(pair, Some(real), &plain, engine, 1, Progress::Hidden)?;
     let (generator, count) = (&pair.generator, sample_count(&context));
     let name = |cache: &Path| {
         let (models, real) = (pair.fingerprint(), real.digest(pair, count)?);

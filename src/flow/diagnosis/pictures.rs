@@ -3,9 +3,11 @@
 use itertools::Itertools;
 use ndarray::{Array1, Array2, Axis};
 
+use super::looks_trained;
 use crate::{
     Result,
     data::{Mending, Picture, SampleSet},
+    error::ensure,
     flow::Context,
     gan::{PixelRange, SampleFormat},
 };
@@ -15,6 +17,8 @@ const CLEAR: f32 = 4.0;
 const LEFT: f32 = 0.2;
 /// A correction must also bring the sets this near, as a share of the real pixels' variance.
 const FIT: f32 = 0.1;
+/// Beyond this share, the generator did not learn from such pictures.
+const UNRELATED: f32 = 0.5;
 
 struct Moments {
     mean: Array1<f32>,
@@ -45,6 +49,15 @@ pub(super) fn compare(context: &Context, set: &SampleSet, chosen: &[usize]) -> R
     let allowed = (LEFT * mismatch).min(FIT * plain_real.variance());
     let best =
         ranges.into_iter().chain(mendings).filter(|(left, ..)| *left < allowed).min_by(|a, b| a.0.total_cmp(&b.0));
+    tracing::debug!("pictures differ by {} of the real ones' variance", mismatch / plain_real.variance());
+    // A pair that was never trained resembles no data at all.
+    ensure!(
+        best.is_some()
+            || mismatch < UNRELATED * plain_real.variance()
+            || looks_trained(context.pair.discriminator.network.model()) != Some(true),
+        "the pictures of {} are unlike the generated ones in any usual range or layout. Give the data that the pair was trained on, prepared as it was then, or pass --no-diagnosis",
+        set.path().display()
+    );
     Ok(best.map(|(_, range, mending)| (range, mending)))
 }
 

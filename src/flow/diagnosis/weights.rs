@@ -17,10 +17,10 @@ const MIN_SIDE: usize = 32;
 const TRAINED: f32 = 1.1;
 const POWER_STEPS: usize = 30;
 
-/// False also where no layer is large enough to tell.
-pub(in crate::flow) fn is_untrained(model: &Model) -> bool {
+/// `None` where no layer is large enough to tell.
+pub(in crate::flow) fn looks_trained(model: &Model) -> Option<bool> {
     let mut ratios = model.weights.values().filter_map(edge_ratio).peekable();
-    ratios.peek().is_some() && ratios.all(|ratio| ratio < TRAINED)
+    ratios.peek().is_some().then(|| ratios.any(|ratio| ratio >= TRAINED))
 }
 
 fn edge_ratio(weight: &Tensor) -> Option<f32> {

@@ -49,7 +49,7 @@ pub(super) fn calibrate(context: &Context, real: &RealReader) -> Result<(Plan, V
     let divergence = if settings.divergence == Divergence::Langevin { Divergence::Langevin } else { Divergence::Kl };
     let reading = real.draw(budget.real_samples(), 0)?;
     let latents = context.pilot_latents(budget.pilot + budget.followers());
-    let (pace, mut trials) = (Pace { steps: budget.steps, reach: REACH }, Vec::new());
+    let (pace, mut trials) = (Pace { refits: 0, steps: budget.steps, reach: REACH }, Vec::new());
     let first = find_route(context, &reading, latents.clone(), pace, divergence, &mut trials)?;
     let refusal = first.as_ref().err().map(|refusal| match refusal {
         Refusal::Indistinguishable => {

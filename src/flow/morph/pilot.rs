@@ -36,6 +36,8 @@ const AMPLE_GAIN: f64 = 0.25;
 /// How a stage may move.
 #[derive(Clone, Copy)]
 pub(super) struct Pace {
+    /// How often the discriminator has been refitted.
+    pub refits: usize,
     pub steps: usize,
     /// The sum of the steps, as a multiple of the length at which the energy is lowest along the gradient.
     pub reach: f32,
@@ -120,8 +122,7 @@ pub(super) fn find_route(
     let longest =
         rounded((2.0 * pace.reach * pilot.best_length()? / (pace.steps + 1) as f32).min(MAX_FIRST_STEP * scale));
     let validation = Validation::new(&readings.held_out, &readings.followers, stage.bandwidth / BANDWIDTHS[0]);
-    let number = trials.last().map_or(0, |trial| trial.stage + 1);
-    let mut best: Option<(f64, Route)> = None;
+    let mut best: Option<(usize, Route)> = None;
     for share in BACK_OFF {
         let sizes = shrinking(longest * share, pace.steps);
         let clouds = pilot.fly(&sizes)?;
@@ -131,19 +132,21 @@ pub(super) fn find_route(
         let highest = gains.iter().fold(f64::MIN, |highest, each| highest.max(each.gain));
         let last = gains.iter().rposition(|each| each.gain + each.standard_error >= highest).unwrap_or(0);
         let outcome = gains[last];
-        trials.push(Trial { stage: number, first_step: sizes[0], steps: last + 1, outcome });
-        if best.as_ref().is_some_and(|(gain, _)| *gain >= outcome.gain) {
+        trials.push(Trial { stage: None, refits: pace.refits, first_step: sizes[0], steps: last + 1, outcome });
+        if best.as_ref().is_some_and(|(trial, _)| trials[*trial].outcome.gain >= outcome.gain) {
             break;
         }
         if outcome.is_clear() {
             stage.steps = last + 1;
-            best = Some((outcome.gain, route(stage, sizes, clouds)));
+            best = Some((trials.len() - 1, route(stage, sizes, clouds)));
             if outcome.gain >= AMPLE_GAIN && stage.steps == pace.steps {
                 break;
             }
         }
     }
-    Ok(best.map(|(_, route)| route).ok_or(Refusal::NoGain))
+    let Some((trial, route)) = best else { return Ok(Err(Refusal::NoGain)) };
+    trials[trial].stage = Some(trials.iter().filter(|trial| trial.stage.is_some()).count());
+    Ok(Ok(route))
 }
 
 impl Pilot<'_> {

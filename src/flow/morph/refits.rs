@@ -22,7 +22,8 @@ use crate::{
 const REFITS: usize = 6;
 const TRAINING_STEPS: usize = 150;
 /// Short stages, since each refit changes the energy.
-const PACE: Pace = Pace { steps: 2, reach: 4.0 };
+const STEPS: usize = 2;
+const REACH: f32 = 4.0;
 /// The generated samples that the discriminator trains on, for each latent of the pilot.
 const POOL_FACTOR: usize = 8;
 /// The values of the real samples that are held for training, and of the generated ones: 1 GiB each.
@@ -82,8 +83,9 @@ pub(super) fn extend(
         let pair = pair.refitted(&weights)?;
         let reading = real.through(&pair, engine, tile)?.draw(budget.real_samples(), 0)?;
         let context = Context { pair: &pair, ..*context };
+        let pace = Pace { refits: number, steps: STEPS, reach: REACH };
         // A refit that finds nothing yet may do so with more training.
-        if let Ok(route) = find_route(&context, &reading, latents.clone(), PACE, divergence, trials)? {
+        if let Ok(route) = find_route(&context, &reading, latents.clone(), pace, divergence, trials)? {
             routes.push((route, weights));
         }
     }
