@@ -41,7 +41,8 @@ def tuned(pair: Pair, method: str, real: Pixels) -> list[Word]:
     """
 
     def options(rung: int) -> list[Word]:
-        return ["--method", method, "--step-size", LADDER[rung], *(["--real", pair.train] if method == "paper" else [])]
+        toward: list[Word] = ["--real", pair.train] if method == "paper" else []
+        return ["--method", method, "--step-size", LADDER[rung], *toward]
 
     kids = {rung: kid(samples(pair, TUNING_SEEDS, *options(rung)), real) for rung in FIRST_RUNGS[method]}
     while (best := min(kids, key=lambda rung: kids[rung])) == max(kids) and best + 1 < len(LADDER):

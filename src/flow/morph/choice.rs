@@ -68,7 +68,17 @@ pub(super) fn choose(context: &Context, readings: &Readings) -> Result<(Stage, b
     // Weights suit the gradient, and may rank worse than the features alone.
     let separation = both.separation().max(features.separation());
     let stage = Stage { steps: 0, layer, bandwidth, feature_weight, score_weight, separation };
-    Ok((stage, separation > 0.5 + STANDARD_ERRORS * both.standard_error()))
+    Ok((stage, both.is_clear(separation)))
+}
+
+/// As [`choose`], for a refitted discriminator. A kernel on its features undoes what the first stage gained.
+pub(super) fn score_alone(readings: &Readings) -> Result<(Stage, bool)> {
+    let term = Term::on_score(readings.real.features(0).view(), readings.pilot.features(0).view());
+    let verdicts = term.map(|term| Verdicts::new(readings, 0, term)).transpose()?;
+    let separation = verdicts.as_ref().map_or(0.5, Verdicts::separation);
+    let stage =
+        Stage { steps: 0, layer: 0, bandwidth: BANDWIDTHS[0], feature_weight: 0.0, score_weight: 1.0, separation };
+    Ok((stage, verdicts.is_some_and(|verdicts| verdicts.is_clear(separation))))
 }
 
 /// The first candidate that no other clearly beats. There is at least one.
@@ -126,6 +136,11 @@ impl Verdicts {
     fn separation(&self) -> f32 {
         let ordered = self.real.iter().cartesian_product(&self.generated).filter(|(real, generated)| real < generated);
         ordered.count() as f32 / (self.real.len() * self.generated.len()) as f32
+    }
+
+    /// Whether such a separation of this many samples is more than chance.
+    fn is_clear(&self, separation: f32) -> bool {
+        separation > 0.5 + STANDARD_ERRORS * self.standard_error()
     }
 
     /// Of that area, were the two sets alike.

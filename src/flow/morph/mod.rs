@@ -28,6 +28,7 @@ pub(super) const FEWEST_REAL_SAMPLES: usize = pilot::HELD_OUT_EVERY;
 const MAX_FEATURES: usize = 8192;
 /// Successive steps point nearly at right angles, so together they can be far longer than the best single one.
 const REACH: f32 = 12.5;
+const MAX_FIRST_STEP: f32 = 0.3;
 
 /// What the discriminator makes of the samples that define a flow, and of those that judge it.
 struct Readings {
@@ -49,7 +50,8 @@ pub(super) fn calibrate(context: &Context, real: &RealReader) -> Result<(Plan, V
     let divergence = if settings.divergence == Divergence::Langevin { Divergence::Langevin } else { Divergence::Kl };
     let reading = real.draw(budget.real_samples(), 0)?;
     let latents = context.pilot_latents(budget.pilot + budget.followers());
-    let (pace, mut trials) = (Pace { refits: 0, steps: budget.steps, reach: REACH }, Vec::new());
+    let (pace, mut trials) =
+        (Pace { refits: 0, steps: budget.steps, reach: REACH, longest: MAX_FIRST_STEP }, Vec::new());
     let first = find_route(context, &reading, latents.clone(), pace, divergence, &mut trials)?;
     let refusal = first.as_ref().err().map(|refusal| match refusal {
         Refusal::Indistinguishable => {

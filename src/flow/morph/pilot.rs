@@ -8,7 +8,7 @@ use ndarray::{Array2, ArrayView2, Axis, s};
 
 use super::{
     Readings,
-    choice::{BANDWIDTHS, choose},
+    choice::{BANDWIDTHS, choose, score_alone},
     energy::{Energy, OUTSIDER, feeds},
     validation::Validation,
 };
@@ -27,7 +27,6 @@ use crate::{
 pub(super) const HELD_OUT_EVERY: usize = 5;
 /// The lengths at which the energy is measured along the gradient, as an RMS in units of the prior's deviation.
 const LENGTHS: [f32; 7] = [0.005, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32];
-const MAX_FIRST_STEP: f32 = 0.3;
 /// The first steps that are flown in turn, as shares of the one that the energy suggests.
 const BACK_OFF: [f32; 3] = [1.0, 1.0 / 3.0, 1.0 / 9.0];
 /// A flight that removes this share of the discrepancy plainly helps, and saves trying shorter ones.
@@ -41,6 +40,8 @@ pub(super) struct Pace {
     pub steps: usize,
     /// The sum of the steps, as a multiple of the length at which the energy is lowest along the gradient.
     pub reach: f32,
+    /// The longest first step, in units of the prior's deviation.
+    pub longest: f32,
 }
 
 /// One stage's steps.
@@ -99,7 +100,7 @@ pub(super) fn find_route(
         pilot: start.reading.select(0..budget.pilot),
         followers: start.reading.select(budget.pilot..start.z.nrows()),
     };
-    let (mut stage, tells_apart) = choose(context, &readings)?;
+    let (mut stage, tells_apart) = if pace.refits == 0 { choose(context, &readings)? } else { score_alone(&readings)? };
     if !tells_apart && settings.step_size.is_none() {
         return Ok(Err(Refusal::Indistinguishable));
     }
@@ -120,7 +121,7 @@ pub(super) fn find_route(
     }
 
     let longest =
-        rounded((2.0 * pace.reach * pilot.best_length()? / (pace.steps + 1) as f32).min(MAX_FIRST_STEP * scale));
+        rounded((2.0 * pace.reach * pilot.best_length()? / (pace.steps + 1) as f32).min(pace.longest * scale));
     let validation = Validation::new(&readings.held_out, &readings.followers, stage.bandwidth / BANDWIDTHS[0]);
     let mut best: Option<(usize, Route)> = None;
     for share in BACK_OFF {

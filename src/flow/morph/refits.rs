@@ -19,11 +19,12 @@ use crate::{
     train::{Refit, Weights},
 };
 
-const REFITS: usize = 6;
-const TRAINING_STEPS: usize = 150;
-/// Short stages, since each refit changes the energy.
-const STEPS: usize = 2;
+const REFITS: usize = 3;
+const TRAINING_STEPS: usize = 200;
+/// Short stages, which keep what the first one gained.
+const STEPS: usize = 3;
 const REACH: f32 = 4.0;
+const MAX_FIRST_STEP: f32 = 0.06;
 /// The generated samples that the discriminator trains on, for each latent of the pilot.
 const POOL_FACTOR: usize = 8;
 /// The values of the real samples that are held for training, and of the generated ones: 1 GiB each.
@@ -83,7 +84,7 @@ pub(super) fn extend(
         let pair = pair.refitted(&weights)?;
         let reading = real.through(&pair, engine, tile)?.draw(budget.real_samples(), 0)?;
         let context = Context { pair: &pair, ..*context };
-        let pace = Pace { refits: number, steps: STEPS, reach: REACH };
+        let pace = Pace { refits: number, steps: STEPS, reach: REACH, longest: MAX_FIRST_STEP };
         // A refit that finds nothing yet may do so with more training.
         if let Ok(route) = find_route(&context, &reading, latents.clone(), pace, divergence, trials)? {
             routes.push((route, weights));
