@@ -15,11 +15,11 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from common import CIFAR, PAIRS, ROOT, STYLE, Pair, Word, header, refine, row
+from common import CIFAR, PAIRS, RESIDUAL, ROOT, STYLE, Pair, Word, header, refine, row
 from judging import Pixels, Verdict, kid, load
 
 KEPT = ROOT / "target/bench/samples"
-FINAL_SEEDS, TUNING_SEEDS = "100000-102047", "200000-200255"
+FINAL_SEEDS, TUNING_SEEDS = "300000-302047", "200000-200255"
 # Of the held-out real images, the first tune the published methods and the last judge.
 TUNING_IMAGES, COLOUR_IMAGES, GREY_IMAGES = 500, 4500, 2000
 LADDER = [1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0]
@@ -95,7 +95,7 @@ def measure(pair: Pair) -> None:
 
 def main() -> None:
     header("Pair", "Samples", "FID", "Gain", "Precision", "Recall")
-    pairs = {pair.name: pair for pair in [*PAIRS, STYLE]}
+    pairs = {pair.name: pair for pair in [*PAIRS, STYLE, RESIDUAL]}
     for name in sys.argv[1:] or pairs:
         measure(pairs[name])
 

@@ -1,23 +1,14 @@
-"""Trains a small StyleGAN2-style pair on CIFAR-10 and exports it: the pair that no default was chosen on.
+"""A small StyleGAN2-style pair for 32 px colour images.
 
 It has a mapping network, modulated convolutions, constant noise and skips to RGB, against a residual discriminator
 with minibatch standard deviation (Karras et al., arXiv 1912.04958).
 """
 
-import copy
-import io
-import zipfile
-
-import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import Image
 from torch import Tensor, nn
 
-from common import STYLE
-
-LATENT, BATCH, STEPS, GROUP = 64, 32, 4500, 4
-R1_WEIGHT, R1_EVERY = 0.1, 16
+LATENT, GROUP = 64, 4
 
 
 def activate(x: Tensor) -> Tensor:
@@ -78,43 +69,3 @@ class Discriminator(nn.Module):  # type: ignore[misc]
         spread = ((groups - groups.mean(0)).square().mean(0) + 1e-8).sqrt().mean((1, 2, 3), keepdim=True)
         x = torch.cat([x, spread.repeat(GROUP, 1, 4, 4)], 1)
         return self.score(activate(self.hidden(activate(self.last(x)).flatten(1))))
-
-
-def augment(x: Tensor) -> Tensor:
-    return torch.where(torch.rand(len(x), 1, 1, 1) < 0.5, x, x.flip(3))
-
-
-def main() -> None:
-    torch.manual_seed(0)
-    with zipfile.ZipFile(STYLE.train) as archive:
-        names = [name for name in archive.namelist() if not name.endswith((".json", "/"))]
-        pixels = np.stack([np.asarray(Image.open(io.BytesIO(archive.read(name)))) for name in names])
-    real = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 127.5 - 1
-    g, d = (net.to(memory_format=torch.channels_last) for net in (Generator(), Discriminator()))
-    average = copy.deepcopy(g).requires_grad_(False)
-    g_adam, d_adam = (torch.optim.Adam(net.parameters(), 5e-4, (0.0, 0.99), fused=True) for net in (g, d))
-    for step in range(STEPS):
-        batch = augment(real[torch.randint(len(real), (BATCH,))])
-        fake_score, real_score = d(g(torch.randn(BATCH, LATENT))), d(batch)
-        g_adam.zero_grad()
-        d_adam.zero_grad()
-        F.softplus(-fake_score).mean().backward(inputs=list(g.parameters()), retain_graph=True)
-        loss = F.softplus(fake_score).mean() + F.softplus(-real_score).mean()
-        if step % R1_EVERY == 0:
-            (slope,) = torch.autograd.grad(d(batch.requires_grad_()).sum(), batch, create_graph=True)
-            loss = loss + slope.square().sum() / BATCH * R1_WEIGHT * R1_EVERY / 2
-        loss.backward(inputs=list(d.parameters()))
-        g_adam.step()
-        d_adam.step()
-        for kept, live in zip(average.parameters(), g.parameters(), strict=True):
-            kept.lerp_(live.detach(), max(0.005, 1 / (step + 1)))
-        if step % 500 == 0:
-            print(f"step {step}: real {real_score.mean():.2f}, generated {fake_score.mean():.2f}", flush=True)
-
-    STYLE.folder.mkdir(parents=True, exist_ok=True)
-    for net, example, name in ((average, torch.randn(GROUP, LATENT), "g"), (d, real[:GROUP], "d")):
-        torch.onnx.export(net.eval(), (example,), STYLE.folder / f"{name}.onnx", dynamo=False, opset_version=17)
-
-
-if __name__ == "__main__":
-    main()
