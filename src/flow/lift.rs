@@ -10,7 +10,7 @@ use super::{
     Context, Flow, Gradient, Lift, Plan,
     grad_graph::provides,
     plan::{rounded, shrinking},
-    step::{Position, Rule, Step, Stride, row_rms},
+    step::{MANY_DIMENSIONS, Position, Rule, Step, Stride, row_rms},
 };
 use crate::{
     Result,
@@ -80,7 +80,11 @@ pub(super) fn calibrate(context: &Context) -> Result<Plan> {
     if deviation <= 1e-6 * mean.abs() {
         return Ok(Plan::unrefined("the discriminator gives every sample the same score. Check `refine inspect`"));
     }
-    let rise = deviation * deviation.clamp(*RISE.start(), *RISE.end());
+    // Scores that vary little may come from a weak discriminator, which many dimensions give room to fool.
+    let (rise, overshoot) = match deviation < *RISE.start() && latents.ncols() >= MANY_DIMENSIONS {
+        true => (deviation * deviation, 1.0),
+        false => (deviation * deviation.clamp(*RISE.start(), *RISE.end()), MAX_OVERSHOOT),
+    };
     let mut lift = Lift { target_score: mean + rise + deviation / 2.0, score_deviation: deviation, slope: 1.0 };
     let (latents, before) = (latents.slice_move(s![..budget.probe(), ..]), before.slice_move(s![..budget.probe()]));
     let step = Step::compile(context, &Ascent { readout: readout(context), lift }, tile, latents.nrows())?;
@@ -106,7 +110,7 @@ pub(super) fn calibrate(context: &Context) -> Result<Plan> {
     for _ in 0..FLIGHTS {
         let fly = |z: ndarray::Array2<f32>, &size| Ok(advance(z.view(), size, lift.slope)?.z);
         let moved = plan(first).step_sizes.iter().try_fold(latents.clone(), fly)?;
-        let risen = finite_mean(scores(&scorer, moved.view())? - &before) / (MAX_OVERSHOOT * rise);
+        let risen = finite_mean(scores(&scorer, moved.view())? - &before) / (overshoot * rise);
         let distance = finite_mean((moved - &latents).pow2().mean_axis(Axis(1)).unwrap_or_default().sqrt());
         // The rise slows as steps lengthen, so they must shrink by more than it overshot.
         let excess = risen.max(0.0).powi(2).max(distance / (MAX_DISTANCE * scale));
