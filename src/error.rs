@@ -14,6 +14,9 @@ pub enum Error {
     /// The runtime, the device or the disk failed.
     #[error("{0}")]
     Environment(String),
+    /// A smaller batch may succeed.
+    #[error("{0}")]
+    OutOfMemory(String),
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -25,6 +28,7 @@ impl Error {
             Self::Invalid(message) => Self::Invalid(reword(message)),
             Self::Unsupported(message) => Self::Unsupported(reword(message)),
             Self::Environment(message) => Self::Environment(reword(message)),
+            Self::OutOfMemory(message) => Self::OutOfMemory(reword(message)),
         }
     }
 

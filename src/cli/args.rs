@@ -9,7 +9,7 @@ use crate::{
     data::{Overwrite, check_writable, is_same_file},
     error::{ensure, invalid},
     flow::{Divergence, Effort, Field, Gradient, Method, Real, Settings, diagnose},
-    gan::{Hints, Pair, PixelRange, Prior},
+    gan::{Generator, Hints, Pair, PixelRange, Prior, Space},
     graph::Engine,
     onnx::Model,
     runtime::{DeviceChoice, cache_dir},
@@ -25,6 +25,9 @@ pub(super) struct ModelArgs {
     /// Its discriminator
     #[arg(id = "disc", long, value_name = "D.onnx", requires = "gen")]
     pub discriminator: Option<PathBuf>,
+    /// The mapping network, if --gen is only a synthesis network
+    #[arg(long, value_name = "M.onnx", requires = "gen")]
+    mapping: Option<PathBuf>,
     /// The distribution that the generator was trained on [default: normal, unless --real shows otherwise]
     #[arg(long, value_enum, ignore_case = true)]
     prior: Option<Prior>,
@@ -37,6 +40,12 @@ pub(super) struct ModelArgs {
     /// The class to generate, for conditional models
     #[arg(long, value_name = "N")]
     class: Option<u32>,
+    /// StyleGAN: the truncation psi [default: 1]
+    #[arg(long, value_name = "PSI", allow_negative_numbers = true)]
+    trunc: Option<f32>,
+    /// StyleGAN: what moves [default: z, or w+ if --latents holds styles]
+    #[arg(long, value_enum, ignore_case = true)]
+    space: Option<Space>,
 }
 
 fn three_sizes(text: &str) -> Result<[usize; 3]> {
@@ -55,20 +64,26 @@ pub(super) fn given<'a>(path: &'a Option<PathBuf>, option: &str) -> Result<&'a P
 
 impl ModelArgs {
     pub fn hints(&self) -> Hints {
-        Hints { prior: self.prior, range: self.range, image_shape: self.image_shape, class: self.class }
+        let Self { prior, range, image_shape, class, trunc, space, .. } = *self;
+        Hints { prior, range, image_shape, class, trunc, space }
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.generator.iter().chain(&self.discriminator)
+        self.generator.iter().chain(&self.discriminator).chain(&self.mapping)
     }
 
     pub fn pair(&self) -> Result<Pair> {
-        Pair::load(given(&self.generator, "--gen")?, given(&self.discriminator, "--disc")?, &self.hints())
+        let (generator, discriminator) = (given(&self.generator, "--gen")?, given(&self.discriminator, "--disc")?);
+        Pair::load_with_mapping(generator, self.mapping.as_deref(), discriminator, &self.hints())
+    }
+
+    pub fn generator_alone(&self) -> Result<Generator> {
+        Generator::load_with_mapping(given(&self.generator, "--gen")?, self.mapping.as_deref(), &self.hints())
     }
 
     /// The pair and the real samples, corrected where they clearly do not match.
     pub fn diagnosed(&self, real: Option<&Path>, settings: &Settings, engine: &Engine) -> Result<(Pair, Option<Real>)> {
-        let (mut real, mut pair) = (real.map(Real::open).transpose()?, self.pair()?);
+        let (mut real, mut pair) = (real.map(Real::open).transpose()?, engine.install(|| self.pair())?);
         diagnose(&mut pair, real.as_mut(), settings, engine)?;
         Ok((pair, real))
     }
@@ -95,6 +110,9 @@ pub(super) struct MethodArgs {
     /// Each step adds X * sqrt(2 * step size) * N(0, 1) [default: 0 for morph, else as published]
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     noise: Option<f32>,
+    /// morph: multiplies the measured steps. Less keeps more of the original, and more repairs harder [default: 1]
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    strength: Option<f32>,
     /// paper: how many latents, and how many real samples, interact [default: 64]
     #[arg(long, value_name = "N")]
     group: Option<usize>,
@@ -148,9 +166,22 @@ impl MethodArgs {
             (None, GradientChoice::Graph) => Gradient::Graph,
             (None, GradientChoice::Finite) => Gradient::Finite,
         };
-        let Self { method, effort, divergence, steps, step_size, noise, group, .. } = *self;
+        let Self { method, effort, divergence, steps, step_size, noise, strength, group, .. } = *self;
         let (field, others) = (self.field.as_deref().map(Field::open).transpose()?, self.calibration.settings()?);
-        Ok(Settings { method, effort, divergence, steps, step_size, noise, group, field, gradient, batch, ..others })
+        Ok(Settings {
+            method,
+            effort,
+            divergence,
+            steps,
+            step_size,
+            noise,
+            strength,
+            group,
+            field,
+            gradient,
+            batch,
+            ..others
+        })
     }
 }
 
@@ -163,11 +194,16 @@ pub(super) struct MachineArgs {
     /// CPU threads [default: every core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+    /// The memory to size batches for [default: what is free, or 8 on a GPU]
+    #[arg(long, value_name = "GB", value_parser = clap::value_parser!(u16).range(1..))]
+    memory: Option<u16>,
 }
 
 impl MachineArgs {
     pub fn engine(&self) -> Result<Engine> {
-        Engine::open(self.device, self.threads.map(usize::from))
+        let engine = Engine::open(self.device, self.threads.map(usize::from))?;
+        self.memory.inspect(|&gigabytes| engine.memory.set(usize::from(gigabytes) << 30));
+        Ok(engine)
     }
 }
 
@@ -185,9 +221,14 @@ pub(super) struct OutFile {
 impl OutFile {
     /// Fails before the work if the file may not be written. An input never may.
     pub fn check<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<Overwrite> {
-        let is_input = inputs.into_iter().any(|input| is_same_file(input, &self.out));
-        ensure!(!is_input, "{} is one of the inputs; choose another --out", self.out.display());
-        check_writable(&self.out, overwrite(self.overwrite)).map(|()| overwrite(self.overwrite))
+        self.check_path(&self.out, inputs)
+    }
+
+    /// The same for a file that goes beside it.
+    pub fn check_path<'a>(&self, path: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<Overwrite> {
+        let is_input = inputs.into_iter().any(|input| is_same_file(input, path));
+        ensure!(!is_input, "{} is one of the inputs; choose another --out", path.display());
+        check_writable(path, overwrite(self.overwrite)).map(|()| overwrite(self.overwrite))
     }
 }
 

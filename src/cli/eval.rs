@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{
     Outcome,
-    args::{MachineArgs, MethodArgs, ModelArgs, OutFile, batch_size, given},
+    args::{MachineArgs, MethodArgs, ModelArgs, OutFile, batch_size},
     gate::GateArgs,
     say,
 };
@@ -13,7 +13,6 @@ use crate::{
     data::{SampleSet, Seeds, is_same_file},
     error::ensure,
     flow::Starts,
-    gan::Generator,
     job::{Evaluation, FeatureOptions, Subject},
     metrics::{Baseline, Contents, NetworkChoice, ResizeRule, Source},
     report::ScoreReport,
@@ -114,7 +113,7 @@ fn evaluate(args: &Args, progress: Progress) -> Result<Outcome> {
             Subject::Refined(&pair, &starts, toward.as_ref(), &settings)
         }
         (None, None) => {
-            generator = Generator::load(given(&args.models.generator, "--gen")?, &args.models.hints())?;
+            generator = args.models.generator_alone()?;
             Subject::Generator(&generator, &starts)
         }
     };

@@ -59,7 +59,7 @@ pub(super) fn reference(args: ReferenceArgs) -> Result<Outcome> {
     let (mut real, engine, settings) = (Real::open(&args.real)?, args.machine.engine()?, args.calibration.settings()?);
     let mut pair = args.models.pair()?;
     diagnose(&mut pair, Some(&mut real), &settings, &engine)?;
-    let reference = Reference::new(&real, &pair, &settings, &engine)?;
+    let reference = engine.memory.retrying(|| Reference::new(&real, &pair, &settings, &engine))?;
     reference.save(out, overwrite)?;
     say(format_args!("reference of {} real samples: {}", reference.count(), out.display()))?;
     Ok(Outcome::Done)
@@ -84,7 +84,7 @@ pub(super) struct CalibrateArgs {
 /// Hides the options that only a run of another method, or on a finished field, can use.
 fn for_calibration(arg: clap::Arg) -> clap::Arg {
     match arg.get_id().as_str() {
-        "method" | "group" | "field" => arg.hide(true),
+        "method" | "group" | "field" | "strength" => arg.hide(true),
         "steps" => arg.help("The number of steps [default: measured]"),
         _ => requires_pair(arg),
     }
@@ -95,8 +95,9 @@ pub(super) fn calibrate(args: CalibrateArgs, progress: Progress) -> Result<Outco
     ensure!(SampleSet::extension(out) == "npz", "a field is an npz file; end --out in .npz");
     let (engine, settings) = (args.machine.engine()?, args.method.settings(None)?);
     ensure!(settings.field.is_none(), "`refine calibrate` makes a field; name it with --out");
+    ensure!(settings.strength.is_none(), "a field serves every strength; give --strength to the run that follows it");
     let (pair, real) = args.models.diagnosed(args.real.as_deref(), &settings, &engine)?;
-    let field = Field::new(&pair, real.as_ref(), &settings, &engine, progress)?;
+    let field = engine.memory.retrying(|| Field::new(&pair, real.as_ref(), &settings, &engine, progress))?;
     field.save(out, overwrite)?;
     if let Some(reason) = &field.plan.reason {
         tracing::warn!("this field leaves samples unrefined: {reason}");

@@ -28,7 +28,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Result<Outcome> {
     let (engine, generator) = (args.machine.engine()?, given(&args.models.generator, "--gen")?);
     let Some(discriminator_path) = &args.models.discriminator else {
-        describe_generator(generator, &Generator::load(generator, &args.models.hints())?)?;
+        describe_generator(generator, &args.models.generator_alone()?)?;
         say("gradient: give --disc to check it")?;
         return Ok(Outcome::Done);
     };
@@ -38,6 +38,9 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     describe_network("discriminator", discriminator_path, &discriminator.network)?;
     let ending = if discriminator.ends_in_sigmoid { "taken before the final sigmoid" } else { "no final sigmoid" };
     line("score", format_args!("{} a sample, {ending}", discriminator.score_size))?;
+    if discriminator.has_frozen_statistic {
+        line("mbstd", "held at its mean over generated samples")?;
+    }
     line(
         "features",
         format_args!("{} a sample, from the last layer back", discriminator.layer_sizes.iter().join(", ")),
@@ -53,7 +56,11 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
 fn describe_generator(path: &Path, generator: &Generator) -> Result<()> {
     describe_network("generator", path, &generator.network)?;
     let prior = generator.prior;
-    line("latent", format_args!("{:?}, taken to be {prior} (see --prior)", generator.latent_shape))?;
+    line("latent", format_args!("{:?}, taken to be {prior} (see --prior)", generator.z_shape))?;
+    if let Some(style) = &generator.style {
+        line("mapping", style.mapping.model().inputs.iter().join(", "))?;
+        line("styles", format_args!("{} x {}; {} moves (see --space)", style.layers, style.width, style.space))?;
+    }
     let measured = matches!(generator.format, SampleFormat::Pictures { .. }) && generator.hints.range.is_none();
     line("samples", format_args!("{}{}", generator.format, if measured { " (measured; see --range)" } else { "" }))
 }

@@ -8,6 +8,7 @@ mod inspect;
 mod log;
 mod refine;
 mod runtime;
+mod scan;
 
 use std::{
     io::{self, Write},
@@ -36,6 +37,7 @@ struct Cli {
 const EXAMPLES: &str = "Examples:
   refine demo --out demo/
   refine --gen g.onnx --disc d.onnx --real train.zip --out imgs/ --seeds 0-63,85
+  refine scan --gen g.onnx --disc d.onnx --real train.zip --seeds 0-9999 --worst 50 --out bad.txt
   refine inspect --gen g.onnx --disc d.onnx
   refine eval test.zip imgs/
 
@@ -47,6 +49,8 @@ enum Command {
     Demo(refine::DemoArgs),
     /// Show what was understood of the models, and check their gradient
     Inspect(inspect::Args),
+    /// Find the seeds whose samples are worst
+    Scan(scan::Args),
     /// Score images or a generator: FID, KID and more, with a regression gate for CI
     Eval(Box<eval::Args>),
     /// Save the feature statistics of a set of images, for `eval` and other FID tools
@@ -76,6 +80,7 @@ pub fn main() -> ExitCode {
         None => refine::run(cli.refine, progress),
         Some(Command::Demo(args)) => refine::demo(args, progress),
         Some(Command::Inspect(args)) => inspect::run(args),
+        Some(Command::Scan(args)) => scan::run(args, progress),
         Some(Command::Eval(args)) => eval::run(*args, progress),
         Some(Command::Stats(args)) => eval::stats(args, progress),
         Some(Command::Grad(args)) => export::grad(args),
@@ -87,7 +92,7 @@ pub fn main() -> ExitCode {
         Ok(Outcome::Done) => 0,
         Ok(Outcome::GateFailed) => 1,
         Err(Error::Invalid(_) | Error::Unsupported(_)) => 2,
-        Err(Error::Environment(_)) => 3,
+        Err(Error::Environment(_) | Error::OutOfMemory(_)) => 3,
     })
 }
 

@@ -11,7 +11,7 @@ use crate::{
     Progress, Result,
     data::Seeds,
     flow::{FULL_PILOT, Method, Real, Settings, Starts},
-    gan::Pair,
+    gan::{Pair, Space},
     graph::Engine,
     job::{self, Job, Sources},
 };
@@ -43,14 +43,14 @@ pub(super) struct DemoArgs {
     /// A list like 0-63,85, or a file of seeds [default: 0-63]
     #[arg(long, value_name = "LIST|FILE")]
     seeds: Option<String>,
-    /// Start from these latents: an npy, or an npz with `z`
+    /// Start from these latents: an npy, or an npz with `z` or `w`, like projected_w.npz
     #[arg(long, value_name = "FILE")]
     latents: Option<PathBuf>,
     #[command(flatten)]
     method: MethodArgs,
     #[command(flatten)]
     machine: MachineArgs,
-    /// Samples that run at once [default: from the models' size]
+    /// Samples that run at once [default: from the models' size and the free memory]
     #[arg(long, value_name = "N", value_parser = batch_size())]
     batch: Option<usize>,
 }
@@ -87,6 +87,13 @@ fn refine(
         Some(path) => Starts::from_file(path, seeds, &pair.generator)?,
         None => Starts::from_seeds(seeds.map_or_else(|| DEFAULT_SEEDS.parse(), Ok)?),
     };
+    let in_styles;
+    let pair = if starts.are_styles() && pair.generator.hints.space.is_none() {
+        in_styles = Pair { generator: pair.generator.clone().styled(Space::WPlus, 1.0)?, ..pair.clone() };
+        &in_styles
+    } else {
+        pair
+    };
     let out = given(&args.out, "--out")?;
     tracing::info!("samples: {}", pair.generator.format);
     let job = Job { pair, real, starts: &starts, settings, sources };
@@ -114,7 +121,7 @@ fn refine(
     // Two unrelated latents lie this far apart.
     if settings.method != Method::Reject
         && settings.method != Method::Ddls
-        && report.distance > f64::from(SQRT_2 * report.prior.deviation())
+        && report.distance > f64::from(SQRT_2 * pair.generator.deviation())
     {
         tracing::warn!(
             "the latents moved further than to fresh ones, so the flow has diverged. Use a much smaller --step-size"

@@ -20,6 +20,7 @@ mod picture;
 mod random;
 mod samples;
 mod seeds;
+mod sheet;
 mod stamp;
 
 pub(crate) use cache::through_cache;
@@ -31,4 +32,5 @@ pub use picture::{Picture, PictureShape};
 pub use random::{RandomState, Stream};
 pub use samples::SampleSet;
 pub use seeds::Seeds;
+pub(crate) use sheet::{contact_sheet, thumbnail};
 pub use stamp::Stamped;

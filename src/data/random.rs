@@ -28,6 +28,8 @@ pub enum Stream {
     Batches = 7,
     /// The noise of our own latents' steps.
     Noise = 8,
+    /// The values of a model's own random nodes.
+    FrozenNoise = 9,
 }
 
 impl RandomState {

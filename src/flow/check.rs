@@ -18,7 +18,7 @@ pub const GRADIENT_TOLERANCE: f32 = 0.1;
 
 /// The relative difference between the two, along random directions and for a random mix of the scores.
 pub fn gradient_error(pair: &Pair, engine: &Engine) -> Result<f32> {
-    let (trials, tile) = (Trials::new(pair), pair.tile(engine)?);
+    let (trials, tile) = (Trials::new(pair)?, pair.tile(engine, None)?);
     let mut random = RandomState::stream(Stream::Witness, 2);
     let mix = Array2::from_shape_simple_fn((1, pair.discriminator.score_size), || random.normal() as f32);
     let backward = Tiled::compile(engine, tile, trials.z.ncols(), trials.z.nrows(), |z| {

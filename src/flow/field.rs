@@ -155,7 +155,7 @@ impl Field {
         ensure!(
             self.made_for.models == wanted.models
                 && stages.all(|(stage, chart)| sizes.get(stage.layer).map(|size| size + 1) == Some(chart.real.ncols())),
-            "the field was made for other models or another class. Make it again with `refine calibrate`"
+            "the field was made for other models, or another --class, --trunc or --space. Make it again with `refine calibrate`"
         );
         ensure!(
             self.made_for == wanted,
@@ -169,10 +169,13 @@ impl Field {
         if let Some(reason) = &self.plan.reason {
             tracing::warn!("samples are left unrefined: {reason}");
         }
-        match self.plan.lift {
-            Some(measured) => lift::follow(context, self.plan.clone(), measured),
-            None if self.charts.is_empty() => Ok(Flow::still(self.plan.clone(), context.tile)),
-            None => morph::follow(context, self),
+        let strength = context.settings.strength.unwrap_or(1.0);
+        let step_sizes = self.plan.step_sizes.iter().map(|size| size * strength).collect();
+        let plan = Plan { step_sizes, ..self.plan.clone() };
+        match plan.lift {
+            Some(measured) => lift::follow(context, plan, measured),
+            None if self.charts.is_empty() => Ok(Flow::still(plan, context.tile)),
+            None => morph::follow(context, plan, &self.charts),
         }
     }
 }

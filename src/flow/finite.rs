@@ -33,22 +33,22 @@ pub(super) struct Trials {
 }
 
 impl Trials {
-    pub fn new(pair: &Pair) -> Self {
+    pub fn new(pair: &Pair) -> Result<Self> {
         let size = pair.generator.latent_size();
         let mut random = RandomState::stream(Stream::Witness, 1);
         let directions = Array2::from_shape_simple_fn((TRIALS, size), || random.normal() as f32);
         let lengths = directions.pow2().sum_axis(Axis(1)).sqrt().insert_axis(Axis(1));
-        Self { z: pair.generator.prior.sample(Stream::Witness, TRIALS, size), directions: directions / lengths }
+        Ok(Self { z: pair.generator.own_latents(Stream::Witness, TRIALS)?, directions: directions / lengths })
     }
 }
 
 impl FiniteDifferences {
     /// Takes the spacing whose estimates agree best with those of the next longer one.
     pub fn new(pair: &Pair, readout: Readout, engine: &Engine, tile: usize) -> Result<Self> {
-        let (forward, trials) = (pair.compile(readout, engine, tile, usize::MAX)?, Trials::new(pair));
+        let (forward, trials) = (pair.compile(readout, engine, tile, usize::MAX)?, Trials::new(pair)?);
         let mut finite = Self { forward, spacing: 0.0, width: pair.discriminator.size(readout) };
         let estimate = |spacing: f32| {
-            finite.spacing = spacing * pair.generator.prior.deviation();
+            finite.spacing = spacing * pair.generator.deviation();
             Ok((finite.spacing, finite.along(&trials)?))
         };
         let estimates: Vec<_> = SPACINGS.into_iter().map(estimate).collect::<Result<_>>()?;

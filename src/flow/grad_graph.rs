@@ -65,7 +65,7 @@ impl GradGraph {
     pub fn new(model: &Model, pair: &Pair, readout: Readout) -> Result<Self> {
         check_ports(model, pair, readout)?;
         let generator = &pair.generator;
-        let z = generator.prior.sample(Stream::Witness, WITNESS_ROWS, generator.latent_size());
+        let z = generator.own_latents(Stream::Witness, WITNESS_ROWS)?;
         let shaped = z.to_shape([&[WITNESS_ROWS], &generator.latent_shape[..]].concat()).expect("the sizes agree");
         let (mut witness, mut cotangents) = (vec![("z".to_string(), shaped.into_owned())], Vec::new());
         let pruned = model.computing(["gradient", port_names(readout).0]);

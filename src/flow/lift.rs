@@ -71,7 +71,7 @@ pub(super) fn calibrate(context: &Context) -> Result<Plan> {
             "nothing says which of the discriminator's {size} outputs means real. Give --real"
         )));
     }
-    let (latents, scale) = (context.pilot_latents(budget.pilot), pair.generator.prior.deviation());
+    let (latents, scale) = (context.pilot_latents(budget.pilot)?, pair.generator.deviation());
     let scorer = pair.compile(readout(context), context.engine, tile, latents.nrows())?;
     let before = scores(&scorer, latents.view())?;
     let finite = Array1::from_iter(before.iter().copied().filter(|score| score.is_finite()));
@@ -113,7 +113,7 @@ pub(super) fn calibrate(context: &Context) -> Result<Plan> {
         let risen = finite_mean(scores(&scorer, moved.view())? - &before) / (overshoot * rise);
         let distance = finite_mean((moved - &latents).pow2().mean_axis(Axis(1)).unwrap_or_default().sqrt());
         // The rise slows as steps lengthen, so they must shrink by more than it overshot.
-        let excess = risen.max(0.0).powi(2).max(distance / (MAX_DISTANCE * scale));
+        let excess = (risen * risen.clamp(0.0, 3.0)).max(distance / (MAX_DISTANCE * scale));
         match excess {
             _ if risen <= 0.0 => first /= 3.0,
             ..=1.3 => return Ok(plan(rounded(first / excess.max(1.0)))),

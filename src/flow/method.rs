@@ -63,7 +63,7 @@ impl<'a> Context<'a> {
         progress: Progress,
     ) -> Result<Self> {
         settings.check()?;
-        let (budget, tile) = (Budget::new(pair, settings)?, settings.batch.map_or_else(|| pair.tile(engine), Ok)?);
+        let (budget, tile) = (Budget::new(pair, settings)?, pair.tile(engine, settings.batch)?);
         Ok(Self { pair, real, settings, engine, budget, tile, count: count.max(1), progress })
     }
 
@@ -73,8 +73,8 @@ impl<'a> Context<'a> {
     }
 
     /// The first of the latents that are our own.
-    pub fn pilot_latents(&self, count: usize) -> Array2<f32> {
-        self.pair.generator.prior.sample(Stream::Pilot, count, self.pair.generator.latent_size())
+    pub fn pilot_latents(&self, count: usize) -> Result<Array2<f32>> {
+        self.pair.generator.own_latents(Stream::Pilot, count)
     }
 }
 

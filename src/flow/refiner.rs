@@ -3,10 +3,9 @@
 use itertools::Itertools;
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::{Context, Field, Flow, Method, Plan, Real, Settings, Starts, method::Journey, peers};
+use super::{Context, Field, Flow, Method, Plan, Real, Settings, Starts, method::Journey, peers, starts::Departure};
 use crate::{
     Progress, Result,
-    data::{RandomState, Stream},
     gan::{Generator, Pair, Tiled},
     graph::Engine,
 };
@@ -16,7 +15,7 @@ const BLOCKS_PER_WAVE: usize = 32;
 /// The first seeds, whose every step is kept.
 const TRACED_SEEDS: usize = 6;
 
-/// Some seeds' latents before and after.
+/// Some seeds' latents before and after, in the generator's space.
 pub struct Block {
     pub seeds: Vec<u32>,
     pub z0: Array2<f32>,
@@ -100,15 +99,8 @@ impl<'a> Refiner<'a> {
     }
 
     fn advance(&self, index: usize, seeds: &[u32], starts: &Starts, tick: &dyn Fn()) -> Result<Block> {
-        let (rows, size) = (self.flow.rows, self.generator.latent_size());
-        let spare = |place: usize| {
-            let mut random = RandomState::stream(Stream::Spare, place);
-            Ok((self.generator.prior.draw(&mut random, size), random))
-        };
-        let members =
-            seeds.iter().map(|&seed| starts.latent(seed, self.generator)).chain((seeds.len()..rows).map(spare));
-        let (latents, mut randoms): (Vec<Vec<f32>>, Vec<RandomState>) = members.collect::<Result<_>>()?;
-        let z0 = Array2::from_shape_fn((rows, size), |(row, column)| latents[row][column]);
+        let rows = self.flow.rows;
+        let Departure { latents: z0, mut randoms } = starts.depart(seeds, rows, self.generator)?;
         let traced = TRACED_SEEDS.saturating_sub(index * rows).min(seeds.len());
         let mut paths = (0..traced).map(|row| z0.slice(s![row..=row, ..]).to_owned()).collect_vec();
         let visit = &mut |z: ArrayView2<f32>| {

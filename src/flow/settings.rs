@@ -57,6 +57,8 @@ pub struct Settings {
     pub steps: Option<usize>,
     pub step_size: Option<f32>,
     pub noise: Option<f32>,
+    /// For [`Method::Morph`]: multiplies the calibrated steps.
+    pub strength: Option<f32>,
     /// For [`Method::Paper`]: how many latents, and how many real samples, interact.
     pub group: Option<usize>,
     /// The latents that calibration moves.
@@ -84,7 +86,7 @@ impl Gradient {
 
 impl Settings {
     pub(super) fn check(&self) -> Result<()> {
-        for (name, value) in [("--step-size", self.step_size), ("--noise", self.noise)] {
+        for (name, value) in [("--step-size", self.step_size), ("--noise", self.noise), ("--strength", self.strength)] {
             ensure!(
                 value.is_none_or(|value| value.is_finite() && value >= 0.0),
                 "{name} must be a finite number, zero or more"
@@ -101,8 +103,9 @@ impl Settings {
         }
         ensure!(self.group.is_none() || self.method == Method::Paper, "--group belongs to --method paper");
         ensure!(
-            self.method == Method::Morph || self.effort == Effort::Normal && self.field.is_none(),
-            "--effort and --field belong to --method morph"
+            self.method == Method::Morph
+                || self.effort == Effort::Normal && self.field.is_none() && self.strength.is_none(),
+            "--effort, --field and --strength belong to --method morph"
         );
         ensure!(
             self.field.is_none() || self.steps.is_none_or(|steps| steps == 0),

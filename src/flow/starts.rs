@@ -6,10 +6,11 @@ use std::{
 };
 
 use itertools::Itertools;
+use ndarray::Array2;
 
 use crate::{
     Result,
-    data::{NpyArray, Npz, RandomState, SampleSet, Seeds},
+    data::{NpyArray, Npz, RandomState, SampleSet, Seeds, Stream},
     error::{ensure, invalid},
     gan::{Generator, Prior},
 };
@@ -26,8 +27,23 @@ pub struct LatentsMeta {
 pub struct Starts {
     path: Option<PathBuf>,
     pub seeds: Seeds,
-    /// An array of latents, and the row of each seed in it.
-    stored: Option<(NpyArray, HashMap<u32, usize>)>,
+    stored: Option<Stored>,
+}
+
+struct Stored {
+    array: NpyArray,
+    /// The row of each seed.
+    rows: HashMap<u32, usize>,
+    /// Whether the rows are styles, after truncation, and not draws from the prior.
+    are_styles: bool,
+}
+
+/// What a block of seeds starts from.
+pub(super) struct Departure {
+    /// In the generator's space.
+    pub latents: Array2<f32>,
+    /// Each latent's noise, which continues where its seed's draw ended.
+    pub randoms: Vec<RandomState>,
 }
 
 impl Starts {
@@ -35,24 +51,41 @@ impl Starts {
         Self { path: None, seeds, stored: None }
     }
 
-    /// Reads an npy, or the array `z` of an npz. Rows are numbered by the npz's `seeds`, or else from 0, and `chosen`
-    /// picks among them.
+    /// Reads an npy, or the array `z` or else `w` of an npz. Rows are numbered by the npz's `seeds`, or else from 0, and
+    /// `chosen` picks among them.
     pub fn from_file(path: &Path, chosen: Option<Seeds>, generator: &Generator) -> Result<Self> {
         let shown = path.display();
+        let mut is_named_w = false;
         let (latents, numbers) = if SampleSet::extension(path) == "npz" {
             let mut npz = Npz::open(path)?;
             if let Some(LatentsMeta { prior }) = npz.meta(LATENTS_FORMAT, LATENTS_VERSION)? {
                 ensure!(prior == generator.prior, "{shown} was made with `--prior {prior}`; give that here too");
             }
-            let name = npz.names().into_iter().exactly_one().unwrap_or_else(|_| "z".into());
+            let name = npz
+                .names()
+                .into_iter()
+                .exactly_one()
+                .unwrap_or_else(|_| if npz.has("w") && !npz.has("z") { "w" } else { "z" }.into());
+            is_named_w = name == "w";
             (npz.array(&name)?, npz.has("seeds").then(|| npz.array("seeds")?.read()).transpose()?)
         } else {
             (NpyArray::open(path)?, None)
         };
-        let (shape, size) = (latents.shape(), generator.latent_size());
+        let (shape, size) = (latents.shape(), generator.z_size());
+        let style = generator.style.as_ref();
+        let are_styles =
+            style.is_some() && (is_named_w || shape.len() == 3 && shape.get(1..) != Some(&generator.z_shape));
+        let sizes =
+            style.filter(|_| are_styles).map_or(vec![size], |style| vec![style.layers * style.width, style.width]);
+        let needed =
+            style.filter(|_| are_styles).map_or(size.to_string(), |style| format!("{}, {}", style.layers, style.width));
         ensure!(
-            shape.len() >= 2 && shape[0] > 0 && shape[1..].iter().product::<usize>() == size,
-            "{shown} has the shape {shape:?}, but this generator needs [N, {size}]"
+            shape.len() >= 2 && shape[0] > 0 && sizes.contains(&shape[1..].iter().product()),
+            "{shown} has the shape {shape:?}, but this generator needs [N, {needed}]"
+        );
+        ensure!(
+            !are_styles || generator.trunc() == 1.0,
+            "{shown} holds styles, which are taken as already truncated; leave out --trunc"
         );
         let numbers =
             numbers.map_or_else(|| (0..shape[0]).map(|row| row as f64).collect_vec(), |n| n.into_iter().collect());
@@ -72,7 +105,7 @@ impl Starts {
                 "the latent of seed {seed} in {shown} is not finite"
             );
         }
-        Ok(Self { path: Some(path.into()), seeds, stored: Some((latents, rows)) })
+        Ok(Self { path: Some(path.into()), seeds, stored: Some(Stored { array: latents, rows, are_styles }) })
     }
 
     /// The file that the latents come from.
@@ -84,11 +117,38 @@ impl Starts {
         self.seeds.count()
     }
 
-    /// A seed's latent, and the generator of its noise, which continues where the latent's draw ended.
-    pub fn latent(&self, seed: u32, generator: &Generator) -> Result<(Vec<f32>, RandomState)> {
-        let mut random = RandomState::new(seed);
-        let drawn = generator.prior.draw(&mut random, generator.latent_size());
-        let Some((latents, rows)) = &self.stored else { return Ok((drawn, random)) };
-        Ok((latents.row(rows[&seed])?.into_iter().map(|value| value as f32).collect(), random))
+    /// Whether these are styles, which cannot move in `z`.
+    pub fn are_styles(&self) -> bool {
+        self.stored.as_ref().is_some_and(|stored| stored.are_styles)
+    }
+
+    /// The draws from the prior, or the stored rows, that some seeds stand for.
+    pub fn rows(&self, seeds: &[u32], generator: &Generator) -> Result<Array2<f32>> {
+        let row = |&seed: &u32| match &self.stored {
+            Some(Stored { array, rows, .. }) => {
+                Ok(array.row(rows[&seed])?.into_iter().map(|value| value as f32).collect())
+            }
+            None => Ok(generator.prior.draw(&mut RandomState::new(seed), generator.z_size())),
+        };
+        let rows: Vec<Vec<f32>> = seeds.iter().map(row).collect::<Result<_>>()?;
+        Ok(Array2::from_shape_fn((rows.len(), rows.first().map_or(0, Vec::len)), |(row, column)| rows[row][column]))
+    }
+
+    /// Spare latents fill the block up to `count`.
+    pub(super) fn depart(&self, seeds: &[u32], count: usize, generator: &Generator) -> Result<Departure> {
+        let spares = (seeds.len()..count).map(|place| RandomState::stream(Stream::Spare, place));
+        let mut randoms = seeds.iter().map(|&seed| RandomState::new(seed)).chain(spares).collect_vec();
+        let drawn = randoms.iter_mut().flat_map(|random| generator.prior.draw(random, generator.z_size())).collect();
+        let mut latents =
+            generator.embed(Array2::from_shape_vec((count, generator.z_size()), drawn).expect("the sizes agree"))?;
+        if self.stored.is_some() {
+            let rows = self.rows(seeds, generator)?;
+            let stored = match generator.style.as_ref().filter(|_| self.are_styles()) {
+                Some(style) => style.coordinates(rows.view())?,
+                None => generator.embed(rows)?,
+            };
+            latents.slice_mut(ndarray::s![..seeds.len(), ..]).assign(&stored);
+        }
+        Ok(Departure { latents, randoms })
     }
 }

@@ -73,9 +73,9 @@ impl Step {
     pub fn compile(context: &Context, rule: &impl Rule, rows: usize, total: usize) -> Result<Self> {
         let Context { pair, engine, settings, .. } = *context;
         let source = Source::new(&settings.gradient, pair, rule.readout(), engine, context.tile)?;
-        let (runs, prior) = (total.div_ceil(rows), pair.generator.prior);
+        let (runs, prior) = (total.div_ceil(rows), pair.generator.moving_prior());
         // Cores that share each operator need a tile each.
-        let tile = settings.batch.unwrap_or(context.tile * engine.schedule(runs, 0).threads);
+        let tile = context.tile * settings.batch.map_or(engine.schedule(runs, 0).threads, |_| 1);
 
         let builder = Builder::new();
         let z = builder.input("z", &[rows, pair.generator.latent_size()]);
@@ -86,10 +86,11 @@ impl Step {
             let (start, step_size) = (builder.input("start", &z.shape()), builder.input("step_size", &[]));
             let mut moved = z - rule.descent(Position { z, start, energy, gradient, step_size })
                 + builder.input("noise", &z.shape());
-            if rule.keeps_length() && prior == Prior::Normal && z.size(1) >= MANY_DIMENSIONS {
+            if rule.keeps_length() && prior == Some(Prior::Normal) && z.size(1) >= MANY_DIMENSIONS {
                 moved = moved * (row_rms(z) / row_rms(moved));
             }
-            builder.finish([("moved", prior.confine(moved)), ("slopes", row_rms(gradient))])
+            builder
+                .finish([("moved", prior.map_or(moved, |prior| prior.confine(moved))), ("slopes", row_rms(gradient))])
         };
         let finite = if let Source::Finite(finite) = source { Some(finite) } else { None };
         Ok(Self { program: rewrite::compile(&graph, engine, runs, Precision::Fast)?, finite, rows })

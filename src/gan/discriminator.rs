@@ -6,7 +6,9 @@ use ndarray::{Array2, ArrayView2, Axis};
 use super::{
     Generator, Network, SampleFormat, batch_statistic,
     inputs::{main_input, row_shape, smallest_output},
+    metadata::Metadata,
     taps,
+    untouched::Untouched,
 };
 use crate::{
     Result,
@@ -15,6 +17,10 @@ use crate::{
     onnx::{Model, Port},
     rewrite,
 };
+
+/// About this many generated values, in at most StyleGAN's largest group, measure a statistic over the batch.
+const STATISTIC_EVIDENCE: usize = 1 << 19;
+const MAX_GROUP: usize = 32;
 
 #[derive(Clone)]
 pub struct Discriminator {
@@ -113,11 +119,15 @@ impl Discriminator {
         let pruned = model.computing(smallest_output(model).map(|port| &port.name));
         ensure!(pruned.inputs.contains(input), "its output does not depend on its input {input}");
         let witness = vec![(input.name.clone(), entry.arrange(generator.examples.view()))];
-        let load = |model| Network::new(model, witness.clone(), generator.hints.class, adapt);
-        let original = load(pruned)?;
-        let frozen = batch_statistic::freeze(&original)?;
+        let mut original = Untouched::new(pruned, witness, generator.hints.class)?;
+        let group = Metadata::of(model)?.group_size;
+        let affordable = (STATISTIC_EVIDENCE / generator.sample_size()).clamp(batch_statistic::GROUP, MAX_GROUP);
+        let count = (1usize << affordable.ilog2()).next_multiple_of(group.unwrap_or(1)).next_multiple_of(original.unit);
+        let samples = || Ok(entry.arrange(generator.as_in_training(count)?.view()));
+        let frozen = batch_statistic::freeze(&original, group, samples)?;
         let has_frozen_statistic = frozen.is_some();
-        let network = frozen.map_or(Ok(original), load)?;
+        original.model = frozen.unwrap_or(original.model);
+        let network = Network::verified(original, adapt)?;
 
         let (_, unit) = network.unit()?;
         let [output, score] = [0, 1].map(|index| unit.outputs()[index].1);

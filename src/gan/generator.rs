@@ -2,26 +2,23 @@
 
 use std::path::Path;
 
-use ndarray::Array2;
+use ndarray::{Array2, Axis};
 
 use super::{
-    Network, PixelRange, Prior, SampleFormat, Tiled,
-    inputs::{MAX_ELEMENTS, largest_output, main_input, row_shape},
-    matrix,
+    Network, PixelRange, Prior, SampleFormat, Space, Style, Tiled, inputs::largest_output, join, levels, matrix,
+    metadata::Metadata, parts::Parts,
 };
 use crate::{
     Result,
     data::{PictureShape, Stream},
-    error::{ensure, invalid},
-    graph::{Builder, Engine, Graph, Var},
+    digest,
+    error::ensure,
+    graph::{Builder, Engine, Var},
     onnx::Model,
-    rewrite,
 };
 
 /// About this many generated values decide the format.
 const FORMAT_EVIDENCE: usize = 1 << 15;
-
-const WITNESS_ROWS: usize = 5;
 
 /// What the user knows of a pair and its files do not say.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,14 +31,22 @@ pub struct Hints {
     pub image_shape: Option<[usize; 3]>,
     /// The class to generate, for conditional models.
     pub class: Option<u32>,
+    /// StyleGAN's truncation psi.
+    pub trunc: Option<f32>,
+    /// What moves, for a generator with a mapping network.
+    pub space: Option<Space>,
 }
 
 #[derive(Clone)]
 pub struct Generator {
+    /// From the styles, if there are any, and else from the latent.
     pub network: Network,
+    pub style: Option<Style>,
     pub hints: Hints,
     pub prior: Prior,
-    /// Of one latent. Outside the model, latents and samples are flat rows.
+    /// Of one draw from the prior.
+    pub z_shape: Vec<usize>,
+    /// Of what moves: that draw, or its whitened styles. Outside the model, latents and samples are flat rows.
     pub latent_shape: Vec<usize>,
     /// Of one sample.
     pub sample_shape: Vec<usize>,
@@ -52,38 +57,86 @@ pub struct Generator {
 
 impl Generator {
     pub fn load(path: &Path, hints: &Hints) -> Result<Self> {
-        Self::new(&Model::load(path)?, hints).map_err(|error| error.about(format!("generator {}", path.display())))
+        Self::load_with_mapping(path, None, hints)
+    }
+
+    /// For a generator that may come as a synthesis and a mapping network.
+    pub fn load_with_mapping(path: &Path, mapping: Option<&Path>, hints: &Hints) -> Result<Self> {
+        Self::from_models(&Model::load(path)?, mapping.map(Model::load).transpose()?.as_ref(), hints)
+            .map_err(|error| error.about(format!("generator {}", path.display())))
     }
 
     pub fn new(model: &Model, hints: &Hints) -> Result<Self> {
-        let input = main_input(model)?;
-        let latent_shape: Vec<usize> = row_shape(input)
-            .and_then(|sizes| sizes.iter().copied().collect())
-            .filter(|sizes: &Vec<usize>| !sizes.is_empty())
-            .ok_or_else(|| invalid!("its input {input} is not a batch of latents of a fixed size, like [?, 128]"))?;
-        let size = latent_shape.iter().fold(1usize, |size, &axis| size.saturating_mul(axis));
-        ensure!((1..=MAX_ELEMENTS).contains(&size), "its latent {input} must have from 1 to {MAX_ELEMENTS} elements");
+        Self::from_models(model, None, hints)
+    }
 
-        let prior = hints.prior.unwrap_or_default();
-        let latents = prior.sample(Stream::Witness, WITNESS_ROWS, size);
-        let witness =
-            latents.into_shape_with_order([&[WITNESS_ROWS], &latent_shape[..]].concat()).expect("the sizes agree");
-        let pruned = model.computing(largest_output(model).map(|port| &port.name));
-        ensure!(pruned.inputs.contains(input), "its output does not depend on its input {input}");
-        let network = Network::new(pruned, vec![(input.name.clone(), witness)], hints.class, adapt)?;
-        ensure!(hints.class.is_none() || network.is_conditional(), "it takes no class label; leave out --class");
-
-        ensure!(
-            !network.mixes_rows()?,
-            "each sample depends on the others in its batch. Export the model in evaluation mode"
-        );
-
+    pub fn from_models(model: &Model, mapping: Option<&Model>, hints: &Hints) -> Result<Self> {
+        let (metadata, pruned) = (Metadata::of(model)?, model.computing(largest_output(model).map(|port| &port.name)));
+        let stated = hints.range.or(metadata.range);
+        let (pruned, range) =
+            levels::unrounded(&pruned, stated).map_or((pruned, stated), |(model, range)| (model, Some(range)));
+        let Parts { network, style, z_shape } = Parts::new(pruned, mapping, metadata, hints)?;
         let (_, unit) = network.unit()?;
         let sample_shape = unit.node(unit.outputs()[0].1).shape[1..].to_vec();
-        let count = (FORMAT_EVIDENCE / sample_shape.iter().product::<usize>()).clamp(3, 31) | 1;
-        let builder = Builder::new();
-        let samples = network.apply(&[builder.constant(prior.sample(Stream::Witness, count, size))])?;
-        let examples = matrix(&samples[0].evaluate()?)?;
+        let (size, prior) = (sample_shape.iter().product::<usize>(), hints.prior.unwrap_or_default());
+        let mut generator = Self {
+            network,
+            style,
+            hints: *hints,
+            prior,
+            latent_shape: z_shape.clone(),
+            z_shape,
+            sample_shape,
+            format: SampleFormat::Vectors { size },
+            examples: Array2::zeros((0, size)),
+        };
+        ensure!(
+            hints.class.is_none() || generator.networks().any(Network::is_conditional),
+            "it takes no class label; leave out --class"
+        );
+        generator.examples = generator.as_in_training((FORMAT_EVIDENCE / size).clamp(3, 31) | 1)?;
+        generator.format = generator.detect_format(range)?;
+        generator.styled(hints.space.unwrap_or_default(), hints.trunc.unwrap_or(1.0))
+    }
+
+    /// The same generator, with its latents in this space and its styles truncated.
+    pub fn styled(mut self, space: Space, trunc: f32) -> Result<Self> {
+        ensure!(trunc.is_finite(), "--trunc must be a finite number, usually from 0.5 to 1");
+        let (prior, size) = (self.prior, self.z_size());
+        let Some(style) = &mut self.style else {
+            ensure!(
+                space == Space::Z && trunc == 1.0,
+                "--trunc, --space and styles need a mapping network, and none was found in it. If that is a file of its own, give --mapping"
+            );
+            return Ok(self);
+        };
+        if trunc != 1.0 && trunc != style.trunc && style.average.is_none() {
+            tracing::warn!(
+                "the generator does not state its average style, so --trunc measures one. Pictures will differ a little from other tools'"
+            );
+        }
+        style.set(space, trunc, |count| prior.sample(Stream::Witness, count, size))?;
+        self.latent_shape = style.moving_shape().unwrap_or_else(|| self.z_shape.clone());
+        Ok(self)
+    }
+
+    /// Some different samples, without truncation. The first are the examples.
+    pub(super) fn as_in_training(&self, count: usize) -> Result<Array2<f32>> {
+        let plain = self.clone().styled(Space::Z, 1.0)?;
+        let z = self.prior.sample(Stream::Witness, count, self.z_size());
+        let fresh = z.slice(ndarray::s![self.examples.nrows().min(count).., ..]);
+        // Large samples go one by one, to save memory.
+        let rows = (8 * FORMAT_EVIDENCE / self.sample_size()).max(self.network.unit()?.0);
+        let blocks = fresh.axis_chunks_iter(Axis(0), rows).map(|z| {
+            let builder = Builder::new();
+            matrix(&plain.apply(builder.constant(z))?.evaluate()?)
+        });
+        let all = join(0, [&self.examples].into_iter().chain(&blocks.collect::<Result<Vec<_>>>()?));
+        Ok(all.slice_move(ndarray::s![..count, ..]))
+    }
+
+    fn detect_format(&self, range: Option<PixelRange>) -> Result<SampleFormat> {
+        let Self { hints, sample_shape, examples, .. } = self;
         let sizes = hints.image_shape.as_ref().map_or(&sample_shape[..], |sizes| sizes);
         let fits = |(shape, _): (PictureShape, _)| {
             shape
@@ -96,7 +149,7 @@ impl Generator {
             "--image-shape {sizes:?} is not a picture of the {} values that it makes; give C,H,W or H,W,C",
             examples.ncols()
         );
-        let format = SampleFormat::detect(sizes, examples.view(), hints.range)?;
+        let format = SampleFormat::detect(sizes, examples.view(), range)?;
         let span = |format: SampleFormat| format.range().map(|PixelRange(low, high)| high - low);
         let measured = SampleFormat::detect(sizes, examples.view(), None).ok();
         if let Some(ratio) = measured.and_then(span).zip(span(format)).map(|(measured, given)| measured / given)
@@ -106,7 +159,55 @@ impl Generator {
                 "--range is far from what the generator makes, so images will be flat or clipped; try without it"
             );
         }
-        Ok(Self { network, hints: *hints, prior, latent_shape, sample_shape, format, examples })
+        Ok(format)
+    }
+
+    /// The mapping network, if there is one, and then the rest.
+    pub fn networks(&self) -> impl Iterator<Item = &Network> {
+        self.style.iter().map(|style| &style.mapping).chain([&self.network])
+    }
+
+    pub fn space(&self) -> Space {
+        self.style.as_ref().map_or(Space::Z, |style| style.space)
+    }
+
+    pub fn trunc(&self) -> f32 {
+        self.style.as_ref().map_or(1.0, |style| style.trunc)
+    }
+
+    /// Changes with whatever changes the sample of a latent, but for the class.
+    pub(super) fn fingerprint(&self) -> String {
+        let own = self.network.model().fingerprint();
+        let Some(Style { mapping, space, trunc, average, .. }) = &self.style else { return own };
+        let average = average.as_ref().map(|average| average.to_vec());
+        digest::of(format_args!("{own} {} {space} {trunc} {average:?}", mapping.model().fingerprint()))
+    }
+
+    /// Draws from the prior as the latents that move.
+    pub fn embed(&self, z: Array2<f32>) -> Result<Array2<f32>> {
+        match &self.style {
+            Some(style) => style.embed(z),
+            None => Ok(z),
+        }
+    }
+
+    /// Latents for our own use, one to a row.
+    pub fn own_latents(&self, stream: Stream, count: usize) -> Result<Array2<f32>> {
+        self.embed(self.prior.sample(stream, count, self.z_size()))
+    }
+
+    /// The prior, unless what moves is not drawn from it.
+    pub fn moving_prior(&self) -> Option<Prior> {
+        (self.space() == Space::Z).then_some(self.prior)
+    }
+
+    /// Of each value of what moves.
+    pub fn deviation(&self) -> f32 {
+        self.moving_prior().map_or(1.0, Prior::deviation)
+    }
+
+    pub fn z_size(&self) -> usize {
+        self.z_shape.iter().product()
     }
 
     pub fn latent_size(&self) -> usize {
@@ -131,23 +232,12 @@ impl Generator {
 
     /// Rows of latents to rows of samples.
     pub fn apply<'g>(&self, z: Var<'g>) -> Result<Var<'g>> {
-        Ok(self.network.apply(&[z])?[0].rows(z.size(0)))
+        let input = self.style.as_ref().map_or(Ok(z), |style| style.apply(z))?;
+        Ok(self.network.apply(&[input])?[0].rows(z.size(0)))
     }
 
     /// A program from latents to samples, for about `total` of them.
     pub fn compile(&self, engine: &Engine, tile: usize, total: usize) -> Result<Tiled> {
         Tiled::compile(engine, tile, self.latent_size(), total, |z| Ok(vec![self.apply(z)?]))
     }
-}
-
-/// Puts the batch axis back if a `squeeze` dropped it.
-fn adapt(graph: &Graph, rows: usize) -> Result<Graph> {
-    let builder = Builder::new();
-    let sample = builder.inline(graph, &[])?[0];
-    let mut shape = sample.shape();
-    if shape.first() != Some(&rows) {
-        ensure!(rows == 1, "its output {shape:?} does not have the batch on the first axis");
-        shape.insert(0, 1);
-    }
-    rewrite::before_differentiation(&builder.finish([("sample", sample.reshape(&shape))]))
 }

@@ -27,6 +27,18 @@ pub(super) fn is_empty(port: &Port) -> bool {
     row_size(port) == 0
 }
 
+/// Some exports of StyleGAN leave its truncation open.
+pub(super) fn is_truncation(port: &Port) -> bool {
+    let name = port.name.to_lowercase();
+    port.dtype == Some(DType::F32) && row_size(port) == 1 && (name.contains("psi") || name.contains("trunc"))
+}
+
+/// Whether the input is that of a synthesis network, which would make noise of normal latents.
+pub(super) fn takes_styles(port: &Port) -> bool {
+    let is_named = matches!(port.name.to_lowercase().as_str(), "w" | "ws" | "styles" | "dlatents" | "dlatents_in");
+    is_named || matches!(row_shape(port), Some([Some(4..=32), Some(512)]))
+}
+
 /// The input that takes the latent or the sample, as opposed to a label.
 pub(super) fn main_input(model: &Model) -> Result<&Port> {
     let is_named = |port: &Port| matches!(port.name.to_lowercase().as_str(), "z" | "latent" | "latents" | "noise");
@@ -35,9 +47,13 @@ pub(super) fn main_input(model: &Model) -> Result<&Port> {
     main.ok_or_else(|| invalid!("it has no floating-point input, only [{}]", model.inputs.iter().join(", ")))
 }
 
-/// A generator with several outputs has its sample in the largest.
+/// A generator with several outputs has its sample in the largest, though styles can outnumber a small picture's pixels.
 pub(super) fn largest_output(model: &Model) -> Option<&Port> {
-    model.outputs.iter().rev().max_by_key(|port| row_size(port))
+    model
+        .outputs
+        .iter()
+        .rev()
+        .max_by_key(|port| (row_shape(port).is_some_and(|sizes| sizes.len() == 3), row_size(port)))
 }
 
 /// A discriminator with several outputs has its score in the smallest, beside class scores or features.
@@ -47,6 +63,11 @@ pub(super) fn smallest_output(model: &Model) -> Option<&Port> {
 
 /// The value of a label input for a batch that is all of one class.
 pub(super) fn label_value(port: &Port, class: Option<u32>, rows: usize) -> Result<Tensor> {
+    if is_truncation(port) {
+        return Ok(
+            ArrayD::<f32>::ones(port.shape.iter().flatten().map(|size| size.unwrap_or(rows)).collect_vec()).into()
+        );
+    }
     let sizes: Option<Vec<usize>> = row_shape(port).and_then(|sizes| sizes.iter().copied().collect());
     let width = row_size(port);
     let not_a_label =

@@ -10,16 +10,23 @@
 //! ```
 
 mod batch_statistic;
+mod cut;
 mod discriminator;
 mod format;
 mod generator;
 mod inputs;
+mod levels;
+mod metadata;
 mod network;
+mod noise;
 mod pair;
+mod parts;
 mod prior;
 mod rebatch;
+mod style;
 mod taps;
 mod tiled;
+mod untouched;
 
 pub use discriminator::{Discriminator, Reading, Readout};
 pub use format::{PixelRange, SampleFormat};
@@ -28,5 +35,6 @@ pub(crate) use network::agree;
 pub use network::{Batching, Network};
 pub use pair::Pair;
 pub use prior::Prior;
+pub use style::{Space, Style};
 pub(crate) use tiled::join;
 pub use tiled::{Tiled, matrix, tile_rows};

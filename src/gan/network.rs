@@ -10,26 +10,20 @@ use std::{
 };
 
 use itertools::Itertools;
-use ndarray::{ArrayD, Axis};
+use ndarray::ArrayD;
 
-use super::{
-    inputs::{is_empty, label_value},
-    rebatch,
-};
+use super::{rebatch, untouched::Untouched};
 use crate::{
-    Error, Result,
-    error::{ensure, invalid, unsupported},
+    Result,
+    error::{ensure, unsupported},
     graph::{Builder, Graph, Var},
-    onnx::{Model, NodeProto, Tensor},
-    runtime,
+    onnx::{Model, Tensor},
 };
-
-/// Tried in order on a model that leaves its batch open. Layers that compare samples need a multiple of their group.
-const TRIAL_BATCHES: &[usize] = &[1, 2, 4, 8, 16, 32, 64];
-const MAX_FIXED_BATCH: usize = 4096;
 
 /// The error allowed between two ways of computing a row, relative to the largest value.
 const TOLERANCE: f32 = 2e-3;
+/// And relative to the largest difference between two rows.
+const GAP_SHARE: f32 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Batching {
@@ -46,53 +40,50 @@ type Adapter = fn(&Graph, usize) -> Result<Graph>;
 
 #[derive(Clone)]
 pub struct Network {
-    model: Model,
-    /// The inputs that vary by row, each with sample rows. All other inputs are labels. The number of rows is odd,
-    /// so that two blocks of an even batch differ.
-    witness: Vec<(String, ArrayD<f32>)>,
-    class: Option<u32>,
+    original: Untouched,
     adapt: Adapter,
-    unit: usize,
     pub batching: Batching,
+    /// Whether the graph of the model's smallest batch can be cut down to any number of rows.
+    is_divisible: bool,
     graphs: Arc<Mutex<HashMap<usize, Graph>>>,
 }
 
 impl Network {
     pub fn new(model: Model, witness: Vec<(String, ArrayD<f32>)>, class: Option<u32>, adapt: Adapter) -> Result<Self> {
-        let main = model.inputs.iter().find(|port| port.name == witness[0].0);
-        let declared = main.and_then(|port| *port.shape.as_ref()?.first()?).filter(|&size| size > 0);
-        ensure!(declared <= Some(MAX_FIXED_BATCH), "its batch is fixed above the limit of {MAX_FIXED_BATCH}");
-        let is_training = |node: &&NodeProto| node.get::<i64>("training_mode") == Some(1) || node.results().count() > 1;
-        if let Some(node) = model.nodes.iter().filter(|node| node.is("BatchNormalization")).find(is_training) {
-            return Err(unsupported!("{} is in training mode. Export the model again after `.eval()`", node.label()));
-        }
-        let graphs = Arc::default();
-        let mut network = Self { model, witness, class, adapt, unit: 1, batching: Batching::Dynamic, graphs };
+        Self::verified(Untouched::new(model, witness, class)?, adapt)
+    }
 
-        let trials = declared.as_ref().map_or(TRIAL_BATCHES, std::slice::from_ref);
-        let first_run =
-            trials.iter().map(|&unit| Ok((unit, network.run_untouched(0..unit)?))).find_or_first(Result::is_ok);
-        let (unit, first) = first_run.expect("there is a size to try").map_err(|error: Error| match class {
-            Some(class) if network.is_conditional() => error.about(format!("with --class {class}")),
-            _ => error,
-        })?;
-        network.unit = unit;
-        let second = network.run_untouched(unit..2 * unit)?;
+    pub(super) fn verified(original: Untouched, adapt: Adapter) -> Result<Self> {
+        let unit = original.unit;
+        let (first, second) = (original.run(0..unit)?, original.run(unit..2 * unit)?);
         // Three blocks, so that rows which are swapped or repeated show.
         let expected = [&first[..], &second, &first].concat();
+        let mut network =
+            Self { original, adapt, batching: Batching::Dynamic, is_divisible: false, graphs: Arc::default() };
+        // Where rows differ little, a wrong one would pass for rounding. Whole blocks cannot be wrong in that way.
+        let gap = first.iter().zip(&second).fold(0.0f32, |gap, (a, b)| gap.max((a - b).abs()));
+        let reproduces = |network: &Self, rows: usize| {
+            let inputs = network.original.feeds((0..2 * unit).chain(0..unit).take(rows));
+            let outputs = network.build(rows)?.evaluate(&inputs)?;
+            let expected = &expected[..first.len() / unit * rows];
+            let is_blockwise = network.batching == Batching::Repeated(unit) && !network.is_divisible;
+            Ok(agree(&outputs[0], expected)
+                && (is_blockwise || gap == 0.0 || within(&outputs[0], expected, GAP_SHARE * gap)))
+        };
 
         for batching in [Batching::Dynamic, Batching::Widened(unit), Batching::Repeated(unit)] {
             network.batching = batching;
-            let inputs = network.feeds((0..2 * unit).chain(0..unit));
-            match network.build(3 * unit).and_then(|graph| graph.evaluate(&inputs)) {
-                Ok(outputs) if agree(&outputs[0], &expected) => return Ok(network),
+            match reproduces(&network, 3 * unit) {
+                Ok(true) => {
+                    let cut = Self { is_divisible: true, ..network.clone() };
+                    let odd_size = if unit == 3 { 2 } else { 3 };
+                    return Ok(if unit > 1 && matches!(reproduces(&cut, odd_size), Ok(true)) { cut } else { network });
+                }
                 Err(error) if batching == Batching::Repeated(unit) => return Err(error),
                 _ => {}
             }
         }
-        Err(unsupported!(
-            "its results could not be reproduced. If it has dropout or noise, export it in evaluation mode"
-        ))
+        Err(unsupported!("its results could not be reproduced. If it has dropout, export it in evaluation mode"))
     }
 
     /// Applies the model to a value for each varying input, all with the same number of rows.
@@ -114,69 +105,60 @@ impl Network {
 
     /// Whether a row's result depends on the others in the smallest batch that the model takes.
     pub fn mixes_rows(&self) -> Result<bool> {
-        if self.unit == 1 {
+        let Untouched { unit, .. } = self.original;
+        if unit == 1 || self.is_divisible {
             return Ok(false);
         }
-        let (usual, altered) =
-            (self.run_untouched(0..self.unit)?, self.run_untouched([0].into_iter().chain(2..=self.unit))?);
-        let row = usual.len() / self.unit;
+        let (usual, altered) = (self.original.run(0..unit)?, self.original.run([0].into_iter().chain(2..=unit))?);
+        let row = usual.len() / unit;
         Ok(!agree(&altered[..row].to_vec().into(), &usual[..row]))
     }
 
-    /// The smallest batch that the model takes as it is, and its graph.
+    /// The smallest batch that needs no padding, and its graph.
     pub fn unit(&self) -> Result<(usize, Graph)> {
-        Ok((self.unit, self.graph(self.unit)?))
+        let rows = if self.is_divisible { 1 } else { self.original.unit };
+        Ok((rows, self.graph(rows)?))
+    }
+
+    /// The random nodes that were made constant.
+    pub fn frozen_noise(&self) -> usize {
+        self.original.frozen_noise
     }
 
     pub fn model(&self) -> &Model {
-        &self.model
+        &self.original.model
     }
 
     /// The same network with other values for some of its weights.
     pub fn with_weights(&self, weights: &[(String, Tensor)]) -> Result<Self> {
-        let mut model = self.model.clone();
+        let mut original = self.original.clone();
         for (name, weight) in weights {
-            let old = model.weights.insert(name.clone(), weight.clone());
+            let old = original.model.weights.insert(name.clone(), weight.clone());
             let fits = old.is_some_and(|old| (old.dtype(), old.shape()) == (weight.dtype(), weight.shape()));
             ensure!(fits, "it has no weight `{name}` of the shape {:?}", weight.shape());
         }
-        Ok(Self { model, graphs: Arc::default(), ..self.clone() })
+        Ok(Self { original, graphs: Arc::default(), ..*self })
     }
 
     /// The multiply-adds for one row.
     pub fn multiply_adds(&self) -> Result<usize> {
-        Ok(self.graph(self.unit)?.multiply_adds() / self.unit)
-    }
-
-    /// Some of the model's inner values for the chosen witness rows.
-    pub(super) fn inner_values(
-        &self,
-        names: &[String],
-        chosen: impl Iterator<Item = usize> + Clone,
-    ) -> Result<Vec<Tensor>> {
-        let feeds = [self.feeds(chosen.clone()), self.labels(chosen.count())?].concat();
-        runtime::evaluate(&self.model.computing(names), &feeds)
+        self.unit().map(|(rows, graph)| graph.multiply_adds() / rows)
     }
 
     /// Whether a class label has any effect.
     pub fn is_conditional(&self) -> bool {
-        self.labels(1).is_ok_and(|labels| labels.iter().any(|(_, label)| !label.is_empty()))
+        self.original.is_conditional()
     }
 
     fn build(&self, rows: usize) -> Result<Graph> {
-        let whole_units = rows.next_multiple_of(self.unit);
-        if whole_units != rows {
-            return self.padded(rows, whole_units);
-        }
+        let unit = self.original.unit;
+        let rescaled = || rebatch::rescale(&self.graph(unit)?, unit, rows);
         match self.batching {
-            Batching::Widened(unit) if rows != unit => rebatch::widen(&self.graph(unit)?, rows / unit),
-            Batching::Repeated(unit) if rows != unit => rebatch::repeat(&self.graph(unit)?, rows / unit),
-            _ => {
-                let mut model = self.model.clone();
-                model.inputs.retain(|port| self.is_varying(&port.name));
-                model.weights.extend(self.labels(rows)?.into_iter().map(|(name, label)| (name.into(), label)));
-                (self.adapt)(&Graph::import(&model, &self.feeds(0..rows))?, rows)
-            }
+            _ if !rows.is_multiple_of(unit) && self.is_divisible => rescaled(),
+            _ if !rows.is_multiple_of(unit) => self.padded(rows, rows.next_multiple_of(unit)),
+            Batching::Widened(_) if rows != unit => rescaled(),
+            Batching::Repeated(_) if rows != unit => rebatch::repeat(&self.graph(unit)?, rows / unit),
+            _ => (self.adapt)(&Graph::import(&self.original.labelled(rows)?, &self.original.feeds(0..rows))?, rows),
         }
     }
 
@@ -190,48 +172,14 @@ impl Network {
         let names = graph.outputs().iter().map(|(name, _)| name);
         Ok(builder.finish(names.zip(results.into_iter().map(|result| result.narrow(0, 0..rows)))))
     }
-
-    /// The first output of the model as the user gave it.
-    fn run_untouched(&self, chosen: impl Iterator<Item = usize> + Clone) -> Result<Vec<f32>> {
-        let rows = chosen.clone().count();
-        let outputs = runtime::evaluate(&self.model, &[self.feeds(chosen), self.labels(rows)?].concat())?;
-        let port = &self.model.outputs[0];
-        let values = outputs[0].floats().map_err(|error| error.about(format!("its output {port}")))?;
-        ensure!(values.iter().all(|value| value.is_finite()), "it returns NaN or infinity; check its weights");
-        if values.is_empty() || !values.len().is_multiple_of(rows) {
-            return Err(invalid!(
-                "a batch of {rows} gives the shape {:?}, which is not one result a sample",
-                values.shape()
-            ));
-        }
-        Ok(values.iter().copied().collect())
-    }
-
-    fn feeds(&self, rows: impl Iterator<Item = usize> + Clone) -> Vec<(&str, Tensor)> {
-        let pick = |samples: &ArrayD<f32>| {
-            samples.select(Axis(0), &rows.clone().map(|row| row % samples.len_of(Axis(0))).collect_vec()).into()
-        };
-        self.witness.iter().map(|(name, samples)| (name.as_str(), pick(samples))).collect()
-    }
-
-    fn labels(&self, rows: usize) -> Result<Vec<(&str, Tensor)>> {
-        let ports = self.model.inputs.iter().filter(|port| !self.is_varying(&port.name));
-        if let Some((first, second)) = ports.clone().filter(|port| !is_empty(port)).next_tuple() {
-            return Err(unsupported!(
-                "it has the extra inputs {first} and {second}, where only one class label can be filled. Export it with its weights, and other inputs fixed"
-            ));
-        }
-        ports.map(|port| Ok((port.name.as_str(), label_value(port, self.class, rows)?))).collect()
-    }
-
-    fn is_varying(&self, input: &str) -> bool {
-        self.witness.iter().any(|(name, _)| name == input)
-    }
 }
 
 /// Whether two computations of the same values differ by no more than rounding.
 pub(crate) fn agree(actual: &Tensor, expected: &[f32]) -> bool {
-    let allowed = TOLERANCE * expected.iter().fold(1e-3f32, |largest, value| largest.max(value.abs()));
+    within(actual, expected, TOLERANCE * expected.iter().fold(1e-3f32, |largest, value| largest.max(value.abs())))
+}
+
+fn within(actual: &Tensor, expected: &[f32], allowed: f32) -> bool {
     actual.floats().is_ok_and(|actual| {
         actual.len() == expected.len() && actual.iter().zip(expected).all(|(a, b)| (a - b).abs() <= allowed)
     })

@@ -22,24 +22,36 @@ pub struct Pair {
 
 impl Pair {
     pub fn load(generator: &Path, discriminator: &Path, hints: &Hints) -> Result<Self> {
+        Self::load_with_mapping(generator, None, discriminator, hints)
+    }
+
+    /// For a generator that may come as a synthesis and a mapping network.
+    pub fn load_with_mapping(
+        generator: &Path,
+        mapping: Option<&Path>,
+        discriminator: &Path,
+        hints: &Hints,
+    ) -> Result<Self> {
         let names = [generator, discriminator].map(|path| path.display().to_string());
         Self::named(
             [&Model::load(generator)?, &Model::load(discriminator)?],
+            mapping.map(Model::load).transpose()?.as_ref(),
             names.each_ref().map(String::as_str),
             hints,
         )
     }
 
     pub fn new(generator: &Model, discriminator: &Model, hints: &Hints) -> Result<Self> {
-        Self::named([generator, discriminator], ["model"; 2], hints)
+        Self::named([generator, discriminator], None, ["model"; 2], hints)
     }
 
-    fn named([g, d]: [&Model; 2], [g_name, d_name]: [&str; 2], hints: &Hints) -> Result<Self> {
+    fn named([g, d]: [&Model; 2], mapping: Option<&Model>, [g_name, d_name]: [&str; 2], hints: &Hints) -> Result<Self> {
         ensure!(
             g.nodes != d.nodes || g.weights != d.weights,
             "--gen and --disc are the same model; give the generator and its discriminator"
         );
-        let generator = Generator::new(g, hints).map_err(|error| error.about(format!("generator {g_name}")));
+        let generator =
+            Generator::from_models(g, mapping, hints).map_err(|error| error.about(format!("generator {g_name}")));
         let pair = generator.and_then(|generator| {
             let discriminator = Discriminator::new(d, &generator);
             Ok(Self {
@@ -56,6 +68,11 @@ impl Pair {
         {
             if let Batching::Repeated(_) = network.batching {
                 tracing::info!("the {role}'s batch is {}", network.batching);
+            }
+            if let count @ 1.. = network.frozen_noise() {
+                tracing::warn!(
+                    "the {role}'s {count} random nodes are frozen, so that a seed fixes its sample. Other tools will draw other noise"
+                );
             }
         }
         if pair.discriminator.has_frozen_statistic {
@@ -97,16 +114,15 @@ impl Pair {
         Ok(self.generator.network.multiply_adds()? + self.discriminator.network.multiply_adds()?)
     }
 
-    /// Changes with either model and with the class.
+    /// Changes with either model, the class, the truncation and the space.
     pub fn fingerprint(&self) -> String {
-        let [g, d] =
-            [&self.generator.network, &self.discriminator.network].map(|network| network.model().fingerprint());
+        let (g, d) = (self.generator.fingerprint(), self.discriminator.network.model().fingerprint());
         digest::of(format_args!("{g} {d} {:?}", self.generator.hints.class))
     }
 
-    /// The number of rows that is best run at once.
-    pub fn tile(&self, engine: &Engine) -> Result<usize> {
-        Ok(tile_rows(engine, &[self.generator.network.unit()?, self.discriminator.network.unit()?]))
+    /// The number of rows that is best run at once, or `wanted` if that fits the memory.
+    pub fn tile(&self, engine: &Engine, wanted: Option<usize>) -> Result<usize> {
+        Ok(tile_rows(engine, &[self.generator.network.unit()?, self.discriminator.network.unit()?], wanted))
     }
 
     /// A program from latents to a readout, for about `total` of them.

@@ -1,4 +1,4 @@
-//! Larger batches from a graph whose batch is fixed.
+//! Other batches from a graph whose batch is fixed.
 
 use itertools::Itertools;
 
@@ -7,27 +7,42 @@ use crate::{
     graph::{Builder, Graph, Op, Var},
 };
 
-/// Multiplies the first axis of every varying value. That is right only if it is the batch throughout, so the result
-/// has to be checked.
-pub(super) fn widen(graph: &Graph, factor: usize) -> Result<Graph> {
+/// Scales the first axis of every varying value, and of the constants that have a row for each of them. That is right
+/// only if it is the batch throughout, so the result has to be checked.
+pub(super) fn rescale(graph: &Graph, from: usize, to: usize) -> Result<Graph> {
     graph.rewrite(|rebuild, id| {
         let (node, builder) = (graph.node(id), rebuild.builder);
-        let wider = |shape: &[usize]| {
-            shape.iter().enumerate().map(|(i, &size)| if i == 0 { size * factor } else { size }).collect_vec()
+        let scaled = |shape: &[usize]| {
+            shape.iter().enumerate().map(|(i, &size)| if i == 0 { size * to / from } else { size }).collect_vec()
         };
         let op = match &node.op {
             _ if node.constant => return Ok(None),
-            Op::Input(name) => return Ok(Some(builder.input(name, &wider(&node.shape)))),
-            Op::Reshape(shape) => Op::Reshape(wider(shape)),
-            Op::Expand(shape) => Op::Expand(wider(shape)),
+            Op::Input(name) => return Ok(Some(builder.input(name, &scaled(&node.shape)))),
+            Op::Reshape(shape) => Op::Reshape(scaled(shape)),
+            Op::Expand(shape) => Op::Expand(scaled(shape)),
             Op::Slice(spans) => {
                 let mut spans = spans.clone();
-                spans[0].count *= factor;
+                spans[0].count = spans[0].count * to / from;
                 Op::Slice(spans)
             }
-            _ => return Ok(None),
+            other => other.clone(),
         };
-        builder.try_add(op, &rebuild.operands(node)).map(Some)
+        let has_rows = |index: usize, operand: Var| {
+            let is_data = match op {
+                Op::Pointwise(_) => from > 1,
+                Op::Concat(axis) => axis > 0,
+                Op::MatMul => operand.rank() > 2 && from > 1,
+                _ => index == 0,
+            };
+            is_data
+                && operand.node().constant
+                && operand.rank() == node.shape.len()
+                && operand.shape().first() == Some(&from)
+        };
+        let operands = rebuild.operands(node).into_iter().enumerate().map(|(index, operand)| {
+            if has_rows(index, operand) { operand.narrow(0, 0..1).expand(&scaled(&operand.shape())) } else { operand }
+        });
+        builder.try_add(op.clone(), &operands.collect_vec()).map(Some)
     })
 }
 

@@ -16,19 +16,27 @@ use crate::{
 /// A core's private cache holds about this many floats. A tile's largest activation should fit.
 const CPU_CACHE: usize = 1 << 18;
 const MAX_CPU_TILE: usize = 64;
-/// The floats of all forward activations of one tile. The backward pass needs about as many again.
-const GPU_BUDGET: usize = 1 << 29;
 const MAX_GPU_TILE: usize = 512;
 
 /// The rows to run at once through some graphs, each given with its own number of rows.
-pub fn tile_rows(engine: &Engine, graphs: &[(usize, Graph)]) -> usize {
+///
+/// That is `wanted`, or else the quickest number, as far as the memory allows.
+pub fn tile_rows(engine: &Engine, graphs: &[(usize, Graph)], wanted: Option<usize>) -> usize {
     let activations = graphs.iter().flat_map(|(rows, graph)| {
         graph.nodes().filter(|(_, node)| !node.constant).map(move |(_, node)| node.len().div_ceil(*rows))
     });
+    let activations = activations.collect_vec();
+    // A backward pass holds at most about all the forward values.
+    let lanes = engine.schedule(usize::MAX, 0).lanes;
+    let affordable = engine.memory.room_for(activations.iter().sum::<usize>() * size_of::<f32>() * lanes);
+    if let Some(wanted) = wanted.filter(|&wanted| wanted <= affordable) {
+        return wanted;
+    }
     let tile = match engine.device {
-        Device::Cpu => (CPU_CACHE / activations.max().unwrap_or(1)).clamp(1, MAX_CPU_TILE),
-        _ => (GPU_BUDGET / activations.sum::<usize>().max(1)).clamp(1, MAX_GPU_TILE),
+        Device::Cpu => (CPU_CACHE / activations.iter().max().unwrap_or(&1)).clamp(1, MAX_CPU_TILE),
+        _ => MAX_GPU_TILE,
     };
+    let tile = wanted.unwrap_or(tile).min(affordable);
     graphs.iter().fold(1 << tile.ilog2(), |tile: usize, (rows, _)| tile.next_multiple_of(*rows))
 }
 

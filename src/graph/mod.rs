@@ -22,6 +22,7 @@ mod infer;
 mod layers;
 pub mod lift;
 mod math;
+mod memory;
 mod op;
 mod probe;
 mod program;
@@ -31,6 +32,7 @@ mod shaping;
 use std::sync::Arc;
 
 pub use builder::{Builder, Var};
+pub use memory::Memory;
 pub use op::{Constant, Op, Opaque, Span, Window, WindowAxis};
 pub use program::{Engine, Program, Schedule};
 pub use rebuild::Rebuild;

@@ -77,7 +77,7 @@ fn varying_values(model: &Model, examples: &[(&str, Tensor)]) -> Result<HashSet<
         let op_type = node.op_type();
         if op_type.starts_with("Random") || matches!(op_type, "Bernoulli" | "Multinomial") {
             return Err(unsupported!(
-                "{} draws random numbers, so a seed would not fix its sample. Export the model with constant noise",
+                "{} draws random numbers, so a seed would not fix its sample. Export the model in evaluation mode",
                 node.label()
             ));
         }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 
-use super::Graph;
+use super::{Graph, Memory};
 use crate::{
     Error, Result,
     onnx::{Model, Tensor},
@@ -18,6 +18,7 @@ const MAX_WEIGHTS_OVER_LANES: usize = 1 << 29;
 #[derive(Clone)]
 pub struct Engine {
     pub device: Device,
+    pub memory: Memory,
     pool: Arc<ThreadPool>,
 }
 
@@ -34,12 +35,12 @@ impl Engine {
         let device = device.open()?;
         let pool = ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();
         let pool = pool.map_err(|cause| Error::Environment(format!("cannot start threads: {cause}")))?;
-        Ok(Self { device, pool: Arc::new(pool) })
+        Ok(Self { device, memory: Memory::at_hand(device), pool: Arc::new(pool) })
     }
 
     /// The same threads without the device.
     pub fn on_cpu(&self) -> Self {
-        Self { device: Device::Cpu, pool: Arc::clone(&self.pool) }
+        Self { device: Device::Cpu, ..self.clone() }
     }
 
     pub fn threads(&self) -> usize {
@@ -68,7 +69,10 @@ impl Engine {
 
     /// Prepares a graph that will have about `runs` independent runs available at a time.
     pub fn compile(&self, graph: &Graph, runs: usize, precision: Precision) -> Result<Program> {
-        self.load(&graph.to_model(), runs, precision)
+        let (model, bytes) = (graph.to_model(), graph.peak_bytes());
+        let runs = runs.min(self.memory.room_for(bytes));
+        self.memory.claim(bytes * self.schedule(runs, model.weight_count()).lanes);
+        self.load(&model, runs, precision)
     }
 
     /// The same for a model as it is, whose shapes may be open.

@@ -127,16 +127,13 @@ impl<'a> Evaluation<'a> {
         // The subject first: it is the one that changes, and so the one that fails.
         let sets = match self.subject {
             Subject::Set(source) => vec![source.into_statistics(embedder, progress)?],
-            Subject::Generator(generator, starts) => {
-                let tile = tile_rows(engine, &[generator.network.unit()?]);
-                generate(&Refiner::unrefined(generator, engine, tile, progress), starts, embedder, false)?
-            }
-            Subject::Refined(pair, starts, real, settings) => generate(
-                &Refiner::new(pair, real, settings, engine, starts.count(), progress)?,
-                starts,
-                embedder,
-                true,
-            )?,
+            Subject::Generator(generator, starts) => engine.memory.retrying(|| {
+                let tile = tile_rows(engine, &[generator.network.unit()?], None);
+                generate(&Refiner::unrefined(generator, engine, tile, progress), starts, embedder, false)
+            })?,
+            Subject::Refined(pair, starts, real, settings) => engine.memory.retrying(|| {
+                generate(&Refiner::new(pair, real, settings, engine, starts.count(), progress)?, starts, embedder, true)
+            })?,
         };
         let real = self.real.into_cached_statistics(embedder, progress)?;
         drop(self.embedder);
@@ -197,6 +194,8 @@ impl Subject<'_> {
                 ("prior", json!(generator.prior)),
                 ("class", json!(generator.hints.class)),
             ]);
+            entries.extend(generator.hints.trunc.map(|trunc| ("trunc", json!(trunc.to_string()))));
+            entries.extend(generator.hints.space.map(|space| ("space", json!(space))));
         }
         if let Self::Refined(_, _, real, settings) = self {
             let Settings { method, effort, divergence, steps, step_size, noise, group, pilot, field, .. } = settings;
@@ -206,6 +205,7 @@ impl Subject<'_> {
                 "step_size": step_size.map(|value| value.to_string()), "noise": noise.map(|value| value.to_string()),
             });
             entries.push(("refinement", refinement));
+            entries.extend(settings.strength.map(|strength| ("strength", json!(strength.to_string()))));
         }
         entries.into_iter().map(|(key, value)| (key.into(), value)).collect()
     }

@@ -5,26 +5,24 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use itertools::izip;
 use ndarray::Array2;
 
 use crate::{
     Result,
-    data::{NpySpool, NpzWriter, Overwrite, Seeds, check_writable, is_same_file, write_atomically},
+    data::{Overwrite, Seeds, check_writable, is_same_file, write_atomically},
     error::{FileContext, ensure},
-    flow::{Block, LATENTS_FORMAT, LATENTS_VERSION, LatentsMeta},
     gan::{Generator, SampleFormat},
     report::{Gallery, Report},
 };
 
-const LATENTS: &str = "latents.npz";
-const VECTORS: &str = "samples.npy";
+pub(super) const LATENTS: &str = "latents.npz";
+pub(super) const VECTORS: &str = "samples.npy";
 const REPORT_JSON: &str = "report.json";
 const REPORT_HTML: &str = "report.html";
 
 pub(super) struct Folder {
-    path: PathBuf,
-    overwrite: Overwrite,
+    pub path: PathBuf,
+    pub overwrite: Overwrite,
     format: SampleFormat,
 }
 
@@ -86,51 +84,7 @@ impl Folder {
         write_atomically(&self.path.join(REPORT_JSON), self.overwrite, |file| report.write_json(file))
     }
 
-    fn has_vectors(&self) -> bool {
+    pub fn has_vectors(&self) -> bool {
         matches!(self.format, SampleFormat::Vectors { .. })
-    }
-}
-
-/// The arrays with a row for each seed, gathered on disk.
-pub(super) struct Ledger<'a> {
-    folder: &'a Folder,
-    meta: LatentsMeta,
-    seeds: NpySpool<i64>,
-    z0: NpySpool<f32>,
-    z: NpySpool<f32>,
-    vectors: NpySpool<f32>,
-}
-
-impl<'a> Ledger<'a> {
-    pub fn new(folder: &'a Folder, generator: &Generator) -> Result<Self> {
-        let path = &folder.path;
-        fs::create_dir_all(path).writing(path)?;
-        let latents = || NpySpool::new(path, &generator.latent_shape);
-        let vectors = NpySpool::new(path, &generator.sample_shape)?;
-        let meta = LatentsMeta { prior: generator.prior };
-        Ok(Self { folder, meta, seeds: NpySpool::new(path, &[])?, z0: latents()?, z: latents()?, vectors })
-    }
-
-    pub fn add(&mut self, block: &Block, vectors: Option<Array2<f32>>) -> Result<()> {
-        for (&seed, z0, z) in izip!(&block.seeds, block.z0.rows(), block.z.rows()) {
-            self.seeds.push(&[seed.into()])?;
-            self.z0.push(&z0.to_vec())?;
-            self.z.push(&z.to_vec())?;
-        }
-        vectors.iter().flat_map(|vectors| vectors.rows()).try_for_each(|row| self.vectors.push(&row.to_vec()))
-    }
-
-    pub fn save(self) -> Result<()> {
-        let Folder { path, overwrite, .. } = self.folder;
-        if self.folder.has_vectors() {
-            write_atomically(&path.join(VECTORS), *overwrite, |file| self.vectors.write_to(file))?;
-        }
-        write_atomically(&path.join(LATENTS), *overwrite, |file| {
-            let mut npz = NpzWriter::new(file, LATENTS_FORMAT, LATENTS_VERSION, self.meta)?;
-            npz.add_spool("seeds", self.seeds)?;
-            npz.add_spool("z0", self.z0)?;
-            npz.add_spool("z", self.z)?;
-            npz.finish()
-        })
     }
 }

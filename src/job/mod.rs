@@ -17,6 +17,8 @@
 pub mod demo;
 mod evaluation;
 mod folder;
+mod ledger;
+mod scan;
 mod tally;
 
 use std::{path::Path, time::Instant};
@@ -25,12 +27,14 @@ use crate::{
     Progress, Result,
     data::Overwrite,
     flow::{Block, Real, Refiner, Settings, Starts},
-    gan::Pair,
+    gan::{Network, Pair},
     graph::Engine,
     report::{Report, Scores, Seconds},
 };
 pub use evaluation::{Evaluation, FeatureOptions, Subject};
-use folder::{Folder, Ledger};
+use folder::Folder;
+use ledger::Ledger;
+pub use scan::ScanFiles;
 use tally::Tally;
 
 pub struct Job<'a> {
@@ -52,20 +56,26 @@ pub struct Sources {
 impl Job<'_> {
     /// Nothing is written until the folder has been checked and the method calibrated.
     pub fn run(&self, engine: &Engine, out: &Path, overwrite: Overwrite, progress: Progress) -> Result<Report> {
-        let (generator, count) = (&self.pair.generator, self.starts.count());
-        let folder = Folder::check(out, overwrite, &self.starts.seeds, generator)?;
+        let mut folder = Folder::check(out, overwrite, &self.starts.seeds, &self.pair.generator)?;
         [self.starts.path(), self.real.map(Real::path)]
             .into_iter()
             .flatten()
             .try_for_each(|input| folder.check_apart_from(input))?;
-        let started = Instant::now();
+        // What a failed attempt wrote is ours to replace.
+        engine
+            .memory
+            .retrying(|| self.fill(&folder, engine, progress).inspect_err(|_| folder.overwrite = Overwrite::Replace))
+    }
+
+    fn fill(&self, folder: &Folder, engine: &Engine, progress: Progress) -> Result<Report> {
+        let (generator, count, started) = (&self.pair.generator, self.starts.count(), Instant::now());
         let refiner = Refiner::new(self.pair, self.real, self.settings, engine, count, progress)?;
         let calibration = started.elapsed().as_secs_f64();
 
         let render = generator.compile(engine, refiner.tile, count)?;
         let mut tally = Tally::new(self.pair)?;
         let real_exhibit = self.real.map(|real| tally.real(real, self.pair, engine, refiner.tile)).transpose()?;
-        let mut ledger = Ledger::new(&folder, generator)?;
+        let mut ledger = Ledger::new(folder, generator, self.starts)?;
         let finish = |mut block: Block| {
             let samples = block.render(&render)?;
             Ok((folder.save_pictures(&block.seeds, samples)?, block))
@@ -89,6 +99,9 @@ impl Job<'_> {
             samples: generator.format.to_string(),
             prior: generator.prior,
             class: generator.hints.class,
+            trunc: generator.trunc(),
+            space: generator.space(),
+            frozen_noise: generator.networks().map(Network::frozen_noise).sum(),
             plan: refiner.plan().clone(),
             gradient: self.settings.gradient.name(),
             device: engine.device,

@@ -12,7 +12,7 @@ pub use scores::ScoreReport;
 use crate::{
     data::{Mending, Stamped},
     flow::Plan,
-    gan::Prior,
+    gan::{Prior, Space},
     runtime::Device,
 };
 
@@ -32,6 +32,10 @@ pub struct Report {
     pub samples: String,
     pub prior: Prior,
     pub class: Option<u32>,
+    pub trunc: f32,
+    pub space: Space,
+    /// The generator's random nodes, which were made constant.
+    pub frozen_noise: usize,
     #[serde(flatten)]
     pub plan: Plan,
     pub gradient: &'static str,

@@ -1,7 +1,9 @@
 //! Graph to faster graph, one file a rewrite. Each keeps the values, up to rounding.
 
 pub mod affine;
+pub mod borders;
 pub mod dense;
+pub mod modulation;
 pub mod subpixel;
 
 use crate::{
@@ -12,7 +14,8 @@ use crate::{
 
 /// Rewrites a forward graph in ways that make its gradient cheaper too.
 pub fn before_differentiation(graph: &Graph) -> Result<Graph> {
-    affine::fold(&dense::replace_global_convolutions(graph)?)
+    let passes = [modulation::unfuse, borders::fold, dense::replace_global_convolutions, affine::fold];
+    passes.into_iter().try_fold(graph.clone(), |graph, pass| pass(&graph))
 }
 
 /// The form of a graph that is quickest on a device.

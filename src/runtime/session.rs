@@ -21,6 +21,9 @@ use crate::{
     onnx::{Model, Port, Tensor, each_type},
 };
 
+/// With this many values, even one run repays starting threads.
+const LARGE_MODEL: usize = 1 << 23;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Precision {
     /// Full `f32` arithmetic.
@@ -107,7 +110,9 @@ pub fn evaluate(model: &Model, inputs: &[(&str, Tensor)]) -> Result<Vec<Tensor>>
         opsets: model.opsets.clone(),
         ..Default::default()
     };
-    let options = SessionOptions { device: Device::Cpu, threads: 1, precision: Precision::Exact, optimise: false };
+    let is_large = feeds.iter().map(|(_, tensor)| tensor.len()).sum::<usize>() > LARGE_MODEL;
+    let threads = if is_large { rayon::current_num_threads() } else { 1 };
+    let options = SessionOptions { device: Device::Cpu, threads, precision: Precision::Exact, optimise: false };
     Session::new(&model.to_bytes()?, options)?.run(&feeds)
 }
 
@@ -131,8 +136,12 @@ fn copy_out(value: &DynValue) -> Result<Tensor> {
 /// Every model has run on the CPU before it reaches a GPU, so a failure there is the device's.
 fn blame(cause: ort::Error, options: SessionOptions) -> Error {
     let message = plain_words(cause.message());
-    if message.contains("Failed to allocate") || message.contains("bad_alloc") {
-        Error::Environment(format!("out of memory on {}; try a smaller --batch ({message})", options.device))
+    if ["Failed to allocate", "bad_alloc", "out of memory", "ALLOC_FAILED"].iter().any(|words| message.contains(words))
+    {
+        Error::OutOfMemory(format!(
+            "out of memory on {}; free some, or use a larger machine ({message})",
+            options.device
+        ))
     } else if options.device == Device::Cpu {
         invalid!("ONNX Runtime cannot run it: {message}")
     } else {

@@ -18,7 +18,7 @@ fn models() {
     let desk = dcgan();
     desk.write("cut.onnx", &desk.read("g.onnx")[..3000]);
     desk.write("other.onnx", fs::read(fixture("exports/mlp-opset10/d.onnx")).unwrap());
-    let noisy = vec![node("RandomNormalLike", "y", "n"), node("Add", "y n", "out")];
+    let noisy = vec![node("Bernoulli", "y", "n"), node("Add", "y n", "out")];
     desk.write("noisy.onnx", followed_by(perceptron(1, 3, 2), noisy, &[0, 2]).to_bytes().unwrap());
     let never = vec![node("Sub", "y y", "zero"), node("Log", "zero", "out")];
     desk.write("infinite.onnx", followed_by(perceptron(1, 3, 2), never, &[0, 2]).to_bytes().unwrap());
@@ -38,7 +38,7 @@ fn models() {
                 "--gen g.onnx --disc other.onnx",
                 "[?, 1, 8, 10], but the generator makes samples of the shape [3, 8, 12]",
             ),
-            ("--gen noisy.onnx --disc critic.onnx", "RandomNormalLike"),
+            ("--gen noisy.onnx --disc critic.onnx", "Bernoulli"),
             ("--gen infinite.onnx --disc critic.onnx", "NaN or infinity"),
             ("--gen g.onnx", "--disc"),
         ],

@@ -4,7 +4,7 @@ use std::fs;
 
 use gan_refine::{
     autodiff::{gradient, pull_back},
-    gan::{Hints, Pair},
+    gan::{Hints, Pair, PixelRange},
     graph::{Builder, Engine, Graph},
     onnx::Model,
     rewrite,
@@ -20,7 +20,8 @@ fn samples_scores_and_latent_gradients_match_pytorch() {
     assert!(folders.len() >= 10);
     for folder in folders {
         let expected = |name| read_npz(&folder.join("expected.npz"), name);
-        let hints = Hints { class: folder.to_string_lossy().contains("conditional").then_some(2), ..Hints::default() };
+        let class = folder.to_string_lossy().contains("conditional").then_some(2);
+        let hints = Hints { class, range: Some(PixelRange(-1.0, 1.0)), ..Hints::default() };
         let pair = Pair::load(&folder.join("g.onnx"), &folder.join("d.onnx"), &hints)
             .unwrap_or_else(|error| panic!("{error}"));
 

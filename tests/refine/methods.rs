@@ -101,6 +101,16 @@ fn the_lift_raises_low_scores_most_and_stays_near() {
 }
 
 #[test]
+fn scores_that_vary_little_rise_by_their_variance() {
+    let (g, mut d) = (perceptron(1, 40, 8), perceptron(3, 8, 1));
+    d.weights.insert("v".into(), (random(4, &[12, 1]) * 0.05).into());
+    let Latents { z0, z } = Desk::with_models(&g, &d).refine("--seeds 0-499");
+    let [before, after] = [&z0, &z].map(|z| run(&d, &run(&g, z)));
+    let rise = (after - &before).mean().unwrap() / before.var(1.0);
+    assert!(before.std(1.0) < 0.2 && (0.3..1.3).contains(&rise), "{rise}");
+}
+
+#[test]
 fn a_long_normal_latent_keeps_its_length() {
     let Latents { z0, z } = Desk::with_models(&perceptron(1, 40, 2), &perceptron(3, 2, 1)).refine("--step-size 0.5");
     let lengths = |z: &Array2<f32>| z.pow2().sum_axis(Axis(1)).into_dyn();

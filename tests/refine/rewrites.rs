@@ -2,7 +2,7 @@
 
 use gan_refine::{
     gan::{Hints, Pair},
-    graph::{Builder, Graph, Op, Var, Window},
+    graph::{Builder, Graph, Op, Span, Var, Window},
     rewrite,
     runtime::Device,
 };
@@ -23,11 +23,31 @@ fn layer<'g>(x: Var<'g>, kind: u8, seed: u32) -> Var<'g> {
         1 => x.conv_transpose(weight(&[8, 4, 3, 3]), Window { groups: 2, ..same }),
         2 => x.rows(2).matmul(weight(&[192, 192])).reshape(&x.shape()),
         3 => x.matmul(weight(&[6, 6])),
+        4 => {
+            let padded = x.pad(&[(0, 0), (0, 0), (5, 4), (seed as usize, 10)]);
+            let spans = [
+                Span::whole(2),
+                Span::whole(8),
+                Span { start: 1, count: 4, step: 3 },
+                Span { start: 2, count: 6, step: 2 },
+            ];
+            padded.conv(weight(&[8, 8, 3, 3]), padded.window(&[3, 3], 1, &[0, 1])).slice(&spans)
+        }
+        5 | 6 => modulated(x, weight(&[1, 8, 8, 3, 3]), kind == 6),
         _ => {
             let halved = x.window(&[4, 4], 2, &[1, 1]);
             x.conv(weight(&[8, 8, 4, 4]), halved.clone()).conv_transpose(weight(&[8, 8, 4, 4]), halved.onto(&[4, 6]))
         }
     }
+}
+
+/// With `swapped`, the style lands on the output channels, which must not be taken for the usual form.
+fn modulated<'g>(x: Var<'g>, kernel: Var<'g>, swapped: bool) -> Var<'g> {
+    let each = kernel * (x.mean(&[2, 3]) + 1.0).reshape(&[2, 1, 8, 1, 1]);
+    let each = each * (each.square().sum(&[2, 3, 4]) + 1e-2).sqrt().map("Reciprocal");
+    let weight = if swapped { each.swap_axes(1, 2) } else { each }.merge_axes(0..2);
+    let window = Window { groups: 2, ..x.window(&[3, 3], 1, &[1, 1]) };
+    x.reshape(&[1, 16, 4, 6]).conv(weight, window).reshape(&x.shape())
 }
 
 fn decorate<'g>(y: Var<'g>, (operation, shape): (u8, usize), seed: u32) -> Var<'g> {
@@ -51,7 +71,7 @@ proptest! {
 
     #[test]
     fn layers_with_scales_and_shifts_keep_their_values(
-        layers in prop::collection::vec((0..5u8, prop::collection::vec((0..9u8, 0..6usize), 0..5)), 1..3)
+        layers in prop::collection::vec((0..8u8, prop::collection::vec((0..9u8, 0..6usize), 0..5)), 1..3)
     ) {
         let builder = Builder::new();
         let mut y = builder.input("x", &[2, 8, 4, 6]);

@@ -104,13 +104,16 @@ fn the_mnist_pair_refuses_the_range_of_its_tanh_and_other_data() {
 /// `fixtures/record_peer.py` recorded the peer's results.
 #[test]
 #[ignore = "needs the test data"]
-fn the_papers_method_gives_the_pytorch_peers_latents_and_pixels() {
+fn the_papers_method_and_dgflow_give_the_pytorch_peers_latents_and_pixels() {
     for (pair, real) in IMAGE_PAIRS {
         let (desk, recorded) =
             (desk_with_few(pair, real), |name: &str| read_npz(&fixture("peer.npz"), &format!("{pair}.{name}")));
-        for divergence in ["kl", "rkl", "js", "sh", "langevin"] {
-            let Latents { z0, z } =
-                desk.refine(&format!("--real first64 --method paper --noise 0 --steps 3 --divergence {divergence}"));
+        for divergence in ["kl", "rkl", "js", "sh", "langevin", "dgflow"] {
+            let method = match divergence {
+                "dgflow" => "dgflow --step-size 0.01".into(),
+                _ => format!("paper --real first64 --divergence {divergence}"),
+            };
+            let Latents { z0, z } = desk.refine(&format!("--method {method} --noise 0 --steps 3"));
             let expected = matrix(&recorded(divergence).into()).unwrap();
             let kept = |z: ndarray::Array2<f32>| z.slice_move(ndarray::s![.., ..expected.ncols()]);
             let error = Latents { z0: kept(z0), z: kept(z) }.median_error(&expected);

@@ -19,7 +19,7 @@ use crate::{
     data::{Mending, Overwrite, Stamped, Stream, through_cache, write_atomically},
     digest,
     error::{FileContext, ensure},
-    gan::{Pair, PixelRange, Prior},
+    gan::{Pair, PixelRange, Prior, Space},
     graph::Engine,
 };
 pub(super) use weights::looks_trained;
@@ -59,10 +59,11 @@ pub fn diagnose(pair: &mut Pair, real: Option<&mut Real>, settings: &Settings, e
     }
     // What is found must not depend on the method or the pilot, since it decides what a seed means.
     let plain = Settings { batch: settings.batch, ..Settings::default() };
-    let context = Context::new(pair, Some(real), &plain, engine, 1, Progress::Hidden)?;
+    let trained = Pair { generator: pair.generator.clone().styled(Space::Z, 1.0)?, ..pair.clone() };
+    let context = Context::new(&trained, Some(real), &plain, engine, 1, Progress::Hidden)?;
     let (generator, count) = (&pair.generator, sample_count(&context));
     let name = |cache: &Path| {
-        let (models, real) = (pair.fingerprint(), real.digest(pair, count)?);
+        let (models, real) = (trained.fingerprint(), real.digest(pair, count)?);
         let key =
             digest::of(format_args!("{REVISION} {models} {} {} {count} {real}", generator.prior, generator.format));
         Ok(cache.join(format!("{key}.json")))
@@ -73,8 +74,10 @@ pub fn diagnose(pair: &mut Pair, real: Option<&mut Real>, settings: &Settings, e
             Ok(serde_json::to_writer(file, &Stamped::new(FORMAT, VERSION, findings))?)
         })
     };
+    let retiled = || Ok(Context { tile: trained.tile(engine, settings.batch)?, ..context });
+    let examined = || engine.memory.retrying(|| examine(&retiled()?, real));
     let path = settings.cache.as_deref().map(name).transpose()?;
-    let Findings { prior, range, mending } = through_cache(path, read, || examine(&context, real), save)?;
+    let Findings { prior, range, mending } = through_cache(path, read, examined, save)?;
 
     let path = real.path().display().to_string();
     if let Some(range) = range.filter(|_| range != generator.format.range()) {
@@ -131,6 +134,10 @@ fn examine(context: &Context, real: &Real) -> Result<Findings> {
     {
         (findings.range, findings.mending) = (Some(range), mending);
         pair.generator.format = pair.generator.format.with_range(range);
+    }
+    // Mapping networks are trained on normal latents, and what is measured of their styles assumes the prior at hand.
+    if pair.generator.style.is_some() {
+        return Ok(findings);
     }
 
     let real = RealReader::new(real, &pair, engine, tile)?.mended(findings.mending).draw(count, 0)?;

@@ -31,7 +31,7 @@ pub(super) fn compare(context: &Context, set: &SampleSet, chosen: &[usize]) -> R
     let generator = &context.pair.generator;
     let SampleFormat::Pictures { shape, range, .. } = generator.format else { return Ok(None) };
     let pictures = context.engine.map(chosen, |&index| set.picture(index, Some(shape)))?;
-    let z = context.pilot_latents(context.budget.followers());
+    let z = context.pilot_latents(context.budget.followers())?;
     let samples = generator.compile(context.engine, context.tile, z.nrows())?.run(z.view())?.remove(0);
     let real =
         |mending: Mending| Moments::new(pictures.iter().map(|picture| mending.apply(picture.clone()).fit(shape)));

@@ -4,6 +4,7 @@ mod choice;
 mod energy;
 mod pilot;
 mod refits;
+mod remoteness;
 mod validation;
 mod whitening;
 
@@ -11,13 +12,12 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 
-use super::{
-    Context, Divergence, Effort, Field, Flow, Plan, Stage, field::Chart, method::Leg, real::RealReader, step::Step,
-};
+use super::{Context, Divergence, Effort, Flow, Plan, Stage, field::Chart, method::Leg, real::RealReader, step::Step};
 use crate::{Result, error::ensure, gan::Reading, train::Weights};
 use energy::{Energy, OUTSIDER, feeds};
 use pilot::{Pace, Refusal, Route, find_route};
 pub(super) use refits::training_samples;
+pub(super) use remoteness::Remoteness;
 pub(super) use validation::Validation;
 
 /// With fewer, the held-out samples cannot tell help from harm.
@@ -49,7 +49,7 @@ pub(super) fn calibrate(context: &Context, real: &RealReader) -> Result<(Plan, V
     // The other divergences only rescale each latent's KL gradient, and a step of fixed length undoes that.
     let divergence = if settings.divergence == Divergence::Langevin { Divergence::Langevin } else { Divergence::Kl };
     let reading = real.draw(budget.real_samples(), 0)?;
-    let latents = context.pilot_latents(budget.pilot + budget.followers());
+    let latents = context.pilot_latents(budget.pilot + budget.followers())?;
     let (pace, mut trials) =
         (Pace { refits: 0, steps: budget.steps, reach: REACH, longest: MAX_FIRST_STEP }, Vec::new());
     let first = find_route(context, &reading, latents.clone(), pace, divergence, &mut trials)?;
@@ -85,15 +85,15 @@ impl Route {
     }
 }
 
-pub(super) fn follow<'a>(context: &Context, field: &Field) -> Result<Flow<'a>> {
-    let (plan, rows) = (&field.plan, context.block_rows());
+pub(super) fn follow<'a>(context: &Context, plan: Plan, charts: &[Chart]) -> Result<Flow<'a>> {
+    let rows = context.block_rows();
     let mut all = Vec::new();
-    for (stage, chart) in plan.stages.iter().zip(&field.charts) {
+    for (stage, chart) in plan.stages.iter().zip(charts) {
         let pair = context.pair.refitted(&chart.weights)?;
         let divergence = plan.divergence.unwrap_or_default();
         all.extend(legs(&Context { pair: &pair, ..*context }, stage, divergence, &chart.real, &chart.track, rows)?);
     }
-    Ok(Flow::stepping(plan.clone(), rows, move |_| Ok(all.clone())))
+    Ok(Flow::stepping(plan, rows, move |_| Ok(all.clone())))
 }
 
 /// One stage's steps, for latents that are not the pilot's.

@@ -107,7 +107,7 @@ pub(super) fn find_route(
     let real = readings.real.features(stage.layer);
     let energy = Energy::new(&stage, divergence, real.view(), readings.pilot.features(stage.layer).view())?;
     let step = Step::compile(context, &energy, context.tile, start.z.nrows())?;
-    let (pilot, scale) = (Pilot { context, reader, start, energy, step }, pair.generator.prior.deviation());
+    let (pilot, scale) = (Pilot { context, reader, start, energy, step }, pair.generator.deviation());
     let route = |stage: Stage, mut sizes: Vec<f32>, mut clouds: Vec<Cloud>| {
         clouds.truncate(stage.steps + 1);
         sizes.truncate(stage.steps);
@@ -157,7 +157,7 @@ impl Pilot<'_> {
 
     /// The RMS length at which the followers' energy is lowest along their gradient.
     fn best_length(&self) -> Result<f32> {
-        let (Context { budget, .. }, scale) = (*self.context, self.context.pair.generator.prior.deviation());
+        let (Context { budget, .. }, scale) = (*self.context, self.context.pair.generator.deviation());
         let z = self.start.z.slice(s![budget.pilot..budget.pilot + budget.probe(), ..]);
         let field = self.energy.field(self.values(&self.start).view());
         let stride = Stride { size: LENGTHS[0], noise: 0.0 };

@@ -62,7 +62,7 @@ pub(super) fn extend(
     };
 
     let count = (POOL_FACTOR * budget.pilot).min(training_samples(pair));
-    let mut pool = generator.prior.sample(Stream::Pool, count, generator.latent_size());
+    let mut pool = generator.own_latents(Stream::Pool, count)?;
     let render = Tiled::compile(engine, tile, pool.ncols(), count, |z| Ok(vec![generator.clip(generator.apply(z)?)]))?;
     let (mut refit, mut followed) = (Refit::new(pair, engine)?, 0);
     for number in 1..=REFITS {

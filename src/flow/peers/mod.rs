@@ -14,6 +14,10 @@ pub(super) fn prepare<'a>(context: &Context<'a>) -> Result<Flow<'a>> {
         "this method needs a score of realness, and nothing says which of the discriminator's {} outputs is one. Use the default method with --real",
         discriminator.score_size
     );
+    ensure!(
+        context.pair.generator.moving_prior().is_some() || !matches!(method, Method::Ddls | Method::Reject),
+        "this method needs the prior's density, so it works only with --space z"
+    );
     if method != Method::Reject && context.settings.step_size.is_none() {
         tracing::warn!("published step sizes make many models worse; tune --step-size, or use the default method");
     }

@@ -23,7 +23,7 @@ pub(super) fn prepare<'a>(context: &Context<'a>) -> Result<Flow<'a>> {
     let Context { pair, budget, .. } = *context;
     let proposals = context.settings.steps.unwrap_or(PROPOSALS);
     let scorer = pair.compile(Readout::Score, context.engine, context.block_rows(), context.count.max(budget.pilot))?;
-    let scores = scorer.read_rows(context.pilot_latents(budget.pilot).view())?.mean_score();
+    let scores = scorer.read_rows(context.pilot_latents(budget.pilot)?.view())?.mean_score();
     let scores = scores.into_iter().filter(|score| score.is_finite()).collect_vec();
     ensure!(!scores.is_empty(), "the discriminator scores every generated sample as NaN");
     let threshold = threshold(&scores, proposals);

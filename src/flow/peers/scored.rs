@@ -69,7 +69,7 @@ pub(super) fn dgflow<'a>(context: &Context) -> Result<Flow<'a>> {
 }
 
 pub(super) fn dot<'a>(context: &Context) -> Result<Flow<'a>> {
-    let z = context.pilot_latents(2 * SLOPE_PAIRS);
+    let z = context.pilot_latents(2 * SLOPE_PAIRS)?;
     let scorer = context.pair.compile(Readout::Score, context.engine, context.tile, z.nrows())?;
     let scores = scorer.read_rows(z.view())?.mean_score();
     let gaps = |rows: &ndarray::Array2<f32>| {

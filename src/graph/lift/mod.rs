@@ -5,6 +5,8 @@
 
 mod activation;
 mod dense;
+mod einsum;
+mod index;
 mod movement;
 mod norm;
 mod pad;
@@ -31,6 +33,8 @@ const FAMILIES: &[Family] = &[
     reduce::FAMILY,
     norm::FAMILY,
     dense::FAMILY,
+    einsum::FAMILY,
+    index::FAMILY,
     sliding::FAMILY,
     resize::FAMILY,
 ];

@@ -1,6 +1,6 @@
 //! The table of cases. An input named `_` is left out.
 
-use gan_refine::onnx::NodeProto;
+use gan_refine::onnx::{NodeProto, Tensor};
 use ndarray::array;
 
 use super::{Case, case};
@@ -157,6 +157,40 @@ pub fn norms() -> Vec<Case> {
         case([node("RMSNormalization", "x scale", "y")]).input("x", &[3, 5]).input("scale", &[5]).opset(23),
         on_image(unary("LpNormalization").with("axis", 1)),
         on_image(unary("LpNormalization").with("p", 1)),
+    ]
+}
+
+pub fn indexing() -> Vec<Case> {
+    let indexed = |node: NodeProto, indices: Tensor| case([node]).input("x", &[2, 3, 4]).constant("i", indices);
+    let (rows, elements) = (|| array![[1i64, -1], [0, 0]].into(), || array![[[2i64, 0]], [[-1, 1]]].into());
+    let scatter = |op: &str| node(op, "x i u", "y");
+    vec![
+        indexed(node("GatherElements", "x i", "y").with("axis", 1), elements()),
+        indexed(node("GatherND", "x i", "y"), rows()),
+        indexed(node("GatherND", "x i", "y").with("batch_dims", 1), rows()),
+        indexed(scatter("ScatterND"), rows()).input("u", &[2, 4]),
+        indexed(scatter("ScatterND").with("reduction", text("add")), rows()).input("u", &[2, 4]),
+        indexed(scatter("ScatterElements").with("axis", -1), elements()).input("u", &[2, 1, 2]),
+        indexed(scatter("ScatterElements").with("axis", 2).with("reduction", text("add")), array![[[3i64, 3]]].into())
+            .input("u", &[1, 1, 2]),
+        indexed(scatter("Scatter").with("axis", 1), array![[[2i64, 0]]].into()).input("u", &[1, 1, 2]).opset(9),
+    ]
+}
+
+pub fn einstein_sums() -> Vec<Case> {
+    let einsum = |equation: &str, shapes: &[&[usize]]| {
+        let names = &["a", "b", "c"][..shapes.len()];
+        let sum = case([node("Einsum", &names.join(" "), "y").with("equation", text(equation))]);
+        names.iter().zip(shapes).fold(sum, |case, (name, shape)| case.input(name, shape))
+    };
+    vec![
+        einsum("nck,nqk->ncq", &[&[2, 3, 4], &[2, 5, 4]]),
+        einsum("ijk->ki", &[&[2, 3, 4]]),
+        einsum("kj,ji", &[&[2, 3], &[3, 4]]),
+        einsum("i, j -> ji", &[&[2], &[3]]),
+        einsum("...ij,...jk", &[&[2, 2, 3], &[2, 3, 4]]),
+        einsum("b...c,c->...", &[&[2, 3, 2, 4], &[4]]),
+        einsum("bi,oij,bj->bo", &[&[2, 3], &[5, 3, 4], &[2, 4]]),
     ]
 }
 

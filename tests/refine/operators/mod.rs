@@ -165,7 +165,20 @@ macro_rules! families {
         }
     };
 }
-families!(pointwise, activations, movement, padding, reductions, norms, products, convolutions, pooling, resizing);
+families!(
+    pointwise,
+    activations,
+    movement,
+    indexing,
+    einstein_sums,
+    padding,
+    reductions,
+    norms,
+    products,
+    convolutions,
+    pooling,
+    resizing
+);
 
 #[test]
 fn untranslated_forms_run_and_name_their_node_when_differentiated() {

@@ -1,0 +1,82 @@
+//! The arrays with a row for each seed, gathered on disk.
+
+use std::fs;
+
+use itertools::Itertools;
+use ndarray::Array2;
+
+use super::folder::{Folder, LATENTS, VECTORS};
+use crate::{
+    Result,
+    data::{NpySpool, NpzWriter, write_atomically},
+    error::FileContext,
+    flow::{Block, LATENTS_FORMAT, LATENTS_VERSION, LatentsMeta, Starts},
+    gan::{Generator, Space},
+};
+
+#[derive(Clone, Copy)]
+enum Column {
+    Z0,
+    Z,
+    W0,
+    W,
+}
+
+pub(super) struct Ledger<'a> {
+    folder: &'a Folder,
+    generator: &'a Generator,
+    starts: &'a Starts,
+    seeds: NpySpool<i64>,
+    columns: Vec<(&'static str, Column, NpySpool<f32>)>,
+    vectors: NpySpool<f32>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(folder: &'a Folder, generator: &'a Generator, starts: &'a Starts) -> Result<Self> {
+        let path = &folder.path;
+        fs::create_dir_all(path).writing(path)?;
+        let (z, w) = (Some(&generator.z_shape), generator.style.as_ref().map(|style| vec![style.layers, style.width]));
+        let columns = [
+            ("z0", Column::Z0, z.filter(|_| !starts.are_styles())),
+            ("z", Column::Z, z.filter(|_| generator.space() == Space::Z)),
+            ("w0", Column::W0, w.as_ref().filter(|_| starts.are_styles())),
+            ("w", Column::W, w.as_ref()),
+        ];
+        let columns = columns.into_iter().filter_map(|(name, column, shape)| Some((name, column, shape?)));
+        let columns =
+            columns.map(|(name, column, shape)| NpySpool::new(path, shape).map(|spool| (name, column, spool)));
+        let (seeds, vectors) = (NpySpool::new(path, &[])?, NpySpool::new(path, &generator.sample_shape)?);
+        Ok(Self { folder, generator, starts, seeds, columns: columns.try_collect()?, vectors })
+    }
+
+    pub fn add(&mut self, block: &Block, vectors: Option<Array2<f32>>) -> Result<()> {
+        let append = |spool: &mut NpySpool<f32>, rows: &Array2<f32>| {
+            rows.rows().into_iter().try_for_each(|row| spool.push(&row.to_vec()))
+        };
+        block.seeds.iter().try_for_each(|&seed| self.seeds.push(&[seed.into()]))?;
+        for (_, column, spool) in &mut self.columns {
+            match (column, &self.generator.style) {
+                (Column::W0, Some(style)) => append(spool, &style.styles(block.z0.view())?),
+                (Column::W, Some(style)) => append(spool, &style.styles(block.z.view())?),
+                (Column::Z0, Some(_)) => append(spool, &self.starts.rows(&block.seeds, self.generator)?),
+                (Column::Z0, None) => append(spool, &block.z0),
+                _ => append(spool, &block.z),
+            }?;
+        }
+        vectors.iter().try_for_each(|vectors| append(&mut self.vectors, vectors))
+    }
+
+    pub fn save(self) -> Result<()> {
+        let Folder { path, overwrite, .. } = self.folder;
+        if self.folder.has_vectors() {
+            write_atomically(&path.join(VECTORS), *overwrite, |file| self.vectors.write_to(file))?;
+        }
+        write_atomically(&path.join(LATENTS), *overwrite, |file| {
+            let meta = LatentsMeta { prior: self.generator.prior };
+            let mut npz = NpzWriter::new(file, LATENTS_FORMAT, LATENTS_VERSION, meta)?;
+            npz.add_spool("seeds", self.seeds)?;
+            self.columns.into_iter().try_for_each(|(name, _, spool)| npz.add_spool(name, spool))?;
+            npz.finish()
+        })
+    }
+}
