@@ -1,11 +1,14 @@
 //! Chooses the kernel: the layer, bandwidth and weights whose energy best tells held-out real samples from generated ones.
 
-use itertools::Itertools;
+use std::ops::Range;
+
+use itertools::{Itertools, izip};
 use ndarray::{Array1, Array2, Axis, s};
 
 use super::{
     Readings,
     energy::{Energy, Term},
+    whitening::effective_rank,
 };
 use crate::{
     Result,
@@ -20,6 +23,8 @@ const STANDARD_ERRORS: f32 = 2.0;
 /// The pairs that the score may rank wrongly, as a multiple of those that the features do.
 const MAX_SCORE_ERRORS: f32 = 2.0;
 const FOLLOWING_SHARE: f32 = 0.1;
+/// A layer has collapsed if it varies in fewer directions than this share of what another layer does.
+const MIN_RANK_SHARE: f32 = 0.5;
 
 /// The energies that a kernel gives to held-out real samples and to the followers.
 struct Verdicts {
@@ -27,31 +32,43 @@ struct Verdicts {
     generated: Array1<f32>,
 }
 
+/// The layers that may guide and judge a flow.
+///
+/// A last layer can collapse onto the score. It is then as easy to fool, and would approve of its own fooling.
+pub(super) fn usable_layers(context: &Context, readings: &Readings) -> Range<usize> {
+    let layers = izip!(&readings.real.layers, &readings.pilot.layers);
+    let ranks = layers.map(|(real, pilot)| effective_rank(real.view(), pilot.view())).collect_vec();
+    let best = ranks.iter().copied().fold(0.0, f32::max);
+    // A supplied gradient graph has only the last layer, and few latent values leave no room for fooling.
+    let must_stay = matches!(context.settings.gradient, Gradient::Supplied(_))
+        || context.pair.generator.latent_size() < MANY_DIMENSIONS;
+    ranks.iter().position(|&rank| must_stay || rank >= MIN_RANK_SHARE * best).unwrap_or(0)..ranks.len()
+}
+
 /// A stage with no steps yet, and whether its separation is more than chance.
-pub(super) fn choose(context: &Context, readings: &Readings) -> Result<(Stage, bool)> {
+pub(super) fn choose(context: &Context, readings: &Readings, usable: Range<usize>) -> Result<(Stage, bool)> {
     let values = |layer: usize| [&readings.real, &readings.pilot].map(|reading| reading.features(layer));
     let fit = |layer: usize, term: fn(_: ndarray::ArrayView2<f32>, _: ndarray::ArrayView2<f32>) -> Option<Term>| {
         let [real, pilot] = values(layer);
         term(real.view(), pilot.view())
     };
-    let last = fit(0, Term::on_features).ok_or_else(|| {
+    let deepest = usable.start;
+    let last = fit(deepest, Term::on_features).ok_or_else(|| {
         invalid!(
             "the discriminator gives every real sample the same features. --real needs at least two different samples"
         )
     })?;
     let judge = |layer: usize, term: Term| Verdicts::new(readings, layer, term);
 
-    let by_bandwidth = context.engine.map(&BANDWIDTHS, |&share| judge(0, last.with_bandwidth(share)))?;
+    let by_bandwidth = context.engine.map(&BANDWIDTHS, |&share| judge(deepest, last.with_bandwidth(share)))?;
     let (index, chosen) = first_of_the_best(by_bandwidth.into_iter().enumerate());
     let bandwidth = BANDWIDTHS[index];
-    // A supplied gradient graph has only the last layer.
-    let layers =
-        if matches!(context.settings.gradient, Gradient::Supplied(_)) { 1 } else { readings.real.layers.len() };
-    let earlier = context.engine.map(&(1..layers).collect_vec(), |&layer| {
+    let end = if matches!(context.settings.gradient, Gradient::Supplied(_)) { 1 } else { usable.end };
+    let earlier = context.engine.map(&(deepest + 1..end).collect_vec(), |&layer| {
         let term = fit(layer, Term::on_features);
         term.map(|term| Ok((layer, judge(layer, term.with_bandwidth(bandwidth))?))).transpose()
     })?;
-    let (layer, features) = first_of_the_best([(0, chosen)].into_iter().chain(earlier.into_iter().flatten()));
+    let (layer, features) = first_of_the_best([(deepest, chosen)].into_iter().chain(earlier.into_iter().flatten()));
 
     let score = fit(0, Term::on_score).map(|term| judge(0, term)).transpose()?;
     // Among many dimensions a score is easier to fool than a whole layer, so it is left out where the layer makes far

@@ -8,7 +8,7 @@ use ndarray::{Array2, ArrayView2, Axis, s};
 
 use super::{
     Readings,
-    choice::{BANDWIDTHS, choose, score_alone},
+    choice::{BANDWIDTHS, choose, score_alone, usable_layers},
     energy::{Energy, OUTSIDER, feeds},
     validation::Validation,
 };
@@ -30,7 +30,7 @@ const LENGTHS: [f32; 7] = [0.005, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32];
 /// The first steps that are flown in turn, as shares of the one that the energy suggests.
 const BACK_OFF: [f32; 3] = [1.0, 1.0 / 3.0, 1.0 / 9.0];
 /// A flight that removes this share of the discrepancy plainly helps, and saves trying shorter ones.
-const AMPLE_GAIN: f64 = 0.25;
+const AMPLE_GAIN: f64 = 0.5;
 
 /// How a stage may move.
 #[derive(Clone, Copy)]
@@ -100,7 +100,9 @@ pub(super) fn find_route(
         pilot: start.reading.select(0..budget.pilot),
         followers: start.reading.select(budget.pilot..start.z.nrows()),
     };
-    let (mut stage, tells_apart) = if pace.refits == 0 { choose(context, &readings)? } else { score_alone(&readings)? };
+    let usable = usable_layers(context, &readings);
+    let (mut stage, tells_apart) =
+        if pace.refits == 0 { choose(context, &readings, usable.clone())? } else { score_alone(&readings)? };
     if !tells_apart && settings.step_size.is_none() {
         return Ok(Err(Refusal::Indistinguishable));
     }
@@ -122,12 +124,18 @@ pub(super) fn find_route(
 
     let longest =
         rounded((2.0 * pace.reach * pilot.best_length()? / (pace.steps + 1) as f32).min(pace.longest * scale));
-    let validation = Validation::new(&readings.held_out, &readings.followers, stage.bandwidth / BANDWIDTHS[0]);
+    let judged = |reading: &Reading<Array2<f32>>| Reading {
+        score: reading.score.clone(),
+        layers: reading.layers[usable.clone()].into(),
+    };
+    let validation =
+        Validation::new(&judged(&readings.held_out), &judged(&readings.followers), stage.bandwidth / BANDWIDTHS[0]);
     let mut best: Option<(usize, Route)> = None;
     for share in BACK_OFF {
         let sizes = shrinking(longest * share, pace.steps);
         let clouds = pilot.fly(&sizes)?;
-        let follow = |cloud: &Cloud| Ok(validation.judge(&cloud.reading.select(budget.pilot..cloud.z.nrows())));
+        let follow =
+            |cloud: &Cloud| Ok(validation.judge(&judged(&cloud.reading.select(budget.pilot..cloud.z.nrows()))));
         let gains = context.engine.map(&clouds[1..], follow)?;
         // The last steps improve samples more than they show here, so they are dropped only if they clearly harm.
         let highest = gains.iter().fold(f64::MIN, |highest, each| highest.max(each.gain));

@@ -77,6 +77,13 @@ impl Whitening {
     }
 }
 
+/// The number of directions in which the standardised features vary: the participation ratio of their spectrum.
+pub(super) fn effective_rank(real: ArrayView2<f32>, generated: ArrayView2<f32>) -> f32 {
+    let points = Scaling::fit(real, generated).apply(thinned(real));
+    let products = points.dot(&points.t());
+    products.diag().sum().powi(2) / products.pow2().sum().max(f32::MIN_POSITIVE)
+}
+
 pub(super) fn squared_distances(a: ArrayView2<f32>, b: ArrayView2<f32>) -> Array2<f32> {
     let lengths = |rows: ArrayView2<f32>| rows.pow2().sum_axis(Axis(1));
     a.dot(&b.t()) * -2.0 + lengths(a).insert_axis(Axis(1)) + lengths(b)
