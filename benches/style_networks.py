@@ -44,11 +44,12 @@ class Generator(nn.Module):  # type: ignore[misc]
 
     def forward(self, z: Tensor) -> Tensor:
         w = self.mapping(z * (z.square().mean(1, keepdim=True) + 1e-8).rsqrt())
-        x = self.layers[0](self.start, w)
-        for layer in self.layers[1:3]:
-            x = layer(F.interpolate(x, scale_factor=2.0), w)
-        coarse = F.interpolate(self.colours[0](x, w), scale_factor=2.0, mode="bilinear")
-        return coarse + self.colours[1](self.layers[3](F.interpolate(x, scale_factor=2.0), w), w)
+        w = w[:, None].repeat(1, 6, 1).unbind(1)
+        x = self.layers[0](self.start, w[0])
+        for layer, style in zip(self.layers[1:3], w[1:3], strict=True):
+            x = layer(F.interpolate(x, scale_factor=2.0), style)
+        coarse = F.interpolate(self.colours[0](x, w[3]), scale_factor=2.0, mode="bilinear")
+        return coarse + self.colours[1](self.layers[3](F.interpolate(x, scale_factor=2.0), w[4]), w[5])
 
 
 class Discriminator(nn.Module):  # type: ignore[misc]

@@ -87,6 +87,9 @@ def load(path: Path, repo: Path) -> tuple[Any, Any]:
 
 def export(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], any_batch: bool) -> onnx.ModelProto:
     """Only the first output stays one."""
+    # The exporter prints the modules, and a conditional discriminator from StyleGAN3's code fails to describe itself.
+    for layer in module.modules():
+        layer.extra_repr = str
     batch = torch.export.Dim.DYNAMIC
     program = torch.onnx.export(
         module.eval(),

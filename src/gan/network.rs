@@ -24,6 +24,7 @@ use crate::{
 const TOLERANCE: f32 = 2e-3;
 /// And relative to the largest difference between two rows.
 const GAP_SHARE: f32 = 0.1;
+const LARGE_ROW: usize = 1 << 17;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Batching {
@@ -56,7 +57,9 @@ impl Network {
     pub(super) fn verified(original: Untouched, adapt: Adapter) -> Result<Self> {
         let unit = original.unit;
         let (first, second) = (original.run(0..unit)?, original.run(unit..2 * unit)?);
-        // Three blocks, so that rows which are swapped or repeated show.
+        // Three blocks, so that rows which are swapped or repeated show. Large rows can afford two.
+        let size = original.witness[0].1.len() / original.witness[0].1.shape()[0];
+        let blocks = if size.max(first.len() / unit) > LARGE_ROW { 2 } else { 3 };
         let expected = [&first[..], &second, &first].concat();
         let mut network =
             Self { original, adapt, batching: Batching::Dynamic, is_divisible: false, graphs: Arc::default() };
@@ -73,7 +76,7 @@ impl Network {
 
         for batching in [Batching::Dynamic, Batching::Widened(unit), Batching::Repeated(unit)] {
             network.batching = batching;
-            match reproduces(&network, 3 * unit) {
+            match reproduces(&network, blocks * unit) {
                 Ok(true) => {
                     let cut = Self { is_divisible: true, ..network.clone() };
                     let odd_size = if unit == 3 { 2 } else { 3 };

@@ -41,7 +41,8 @@ pub(super) fn probe(model: &Model, examples: &[(&str, Tensor)]) -> Result<Probe>
         .partition(|name| model.weights.contains_key(name));
 
     // Asking for the values themselves would hold every activation in memory. An empty slice shows the type.
-    let measured = changing.flat_map(NodeProto::results).cloned().collect_vec();
+    // The runtime answers the last question first, so in this order it can free each value early.
+    let measured = changing.flat_map(NodeProto::results).cloned().collect_vec().into_iter().rev().collect_vec();
     let mut instrumented = model.clone();
     instrumented.weights.insert("probe/none".into(), Vec::<i64>::new().into());
     let mut questions = computed.clone();

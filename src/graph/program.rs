@@ -13,6 +13,8 @@ use crate::{
 
 /// Each lane holds its own copy of the weights. Past this many in all, cores share operators instead.
 const MAX_WEIGHTS_OVER_LANES: usize = 1 << 29;
+/// The bytes of one run from which memory matters more than the time that allocating takes.
+const LARGE_VALUES: usize = 1 << 26;
 
 /// A device, and the threads that feed it.
 #[derive(Clone)]
@@ -72,13 +74,17 @@ impl Engine {
         let (model, bytes) = (graph.to_model(), graph.peak_bytes());
         let runs = runs.min(self.memory.room_for(bytes));
         self.memory.claim(bytes * self.schedule(runs, model.weight_count()).lanes);
-        self.load(&model, runs, precision)
+        self.sessions(&model, runs, precision, bytes > LARGE_VALUES)
     }
 
     /// The same for a model as it is, whose shapes may be open.
     pub fn load(&self, model: &Model, runs: usize, precision: Precision) -> Result<Program> {
+        self.sessions(model, runs, precision, false)
+    }
+
+    fn sessions(&self, model: &Model, runs: usize, precision: Precision, is_large: bool) -> Result<Program> {
         let Schedule { lanes, threads } = self.schedule(runs, model.weight_count());
-        let options = SessionOptions { device: self.device, threads, precision, optimise: true };
+        let options = SessionOptions { device: self.device, threads, precision, optimise: true, is_large };
         let model = model.to_bytes()?;
         let sessions = self.map(&vec![(); lanes], |()| Session::new(&model, options).map(Mutex::new))?;
         Ok(Program { sessions })

@@ -6,7 +6,12 @@ use std::{
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
-use ort::{environment::Environment, logging::LogLevel};
+use ort::{
+    AsPointer,
+    environment::Environment,
+    logging::LogLevel,
+    memory::{AllocationDevice, AllocatorType, MemoryInfo, MemoryType},
+};
 
 use super::Build;
 use crate::{Error, Result};
@@ -82,8 +87,21 @@ impl Library {
         let environment = builder.with_telemetry(false).with_logger(Arc::new(log)).build();
         let environment = environment.map_err(|cause| failed(cause.to_string()))?;
         environment.set_log_level(LogLevel::Warning);
+        register_shared_arena(&environment).map_err(|cause| failed(cause.to_string()))?;
         let version = ort::util::probe(&path).map_or("unknown".into(), |minor| format!("1.{minor}"));
         Ok(Self { path, origin, version, environment })
+    }
+}
+
+/// An arena keeps all that it has ever lent, so large sessions that take turns must share one.
+fn register_shared_arena(environment: &Environment) -> ort::Result<()> {
+    let memory = MemoryInfo::new(AllocationDevice::CPU, 0, AllocatorType::Arena, MemoryType::Default)?;
+    // SAFETY: both pointers are live for the call, which copies what it needs, and no configuration means the default.
+    // The status is ours to release.
+    unsafe {
+        let status =
+            (ort::api().CreateAndRegisterAllocator)(environment.ptr().cast_mut(), memory.ptr(), std::ptr::null());
+        ort::Error::result_from_status(status)
     }
 }
 

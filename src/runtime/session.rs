@@ -41,6 +41,8 @@ pub struct SessionOptions {
     pub precision: Precision,
     /// Optimising pays only for a model that is run often.
     pub optimise: bool,
+    /// Whether to save memory at some cost in speed.
+    pub is_large: bool,
 }
 
 pub struct Session {
@@ -64,6 +66,10 @@ impl Session {
                 .with_intra_threads(options.threads)?
                 // Sessions take turns, so idle threads of one must not spin while another works.
                 .with_config_entry("session.force_spinning_stop", "1")?;
+            if options.is_large && options.device == Device::Cpu {
+                // A pattern would claim the memory of the first run a second time, in one piece.
+                builder = builder.with_env_allocators()?.with_memory_pattern(false)?;
+            }
             if let Some(prefix) = &profile {
                 builder = builder.with_profiling(prefix)?.with_optimized_model_path(prefix.with_extension("onnx"))?;
             }
@@ -112,7 +118,8 @@ pub fn evaluate(model: &Model, inputs: &[(&str, Tensor)]) -> Result<Vec<Tensor>>
     };
     let is_large = feeds.iter().map(|(_, tensor)| tensor.len()).sum::<usize>() > LARGE_MODEL;
     let threads = if is_large { rayon::current_num_threads() } else { 1 };
-    let options = SessionOptions { device: Device::Cpu, threads, precision: Precision::Exact, optimise: false };
+    let options =
+        SessionOptions { device: Device::Cpu, threads, precision: Precision::Exact, optimise: false, is_large };
     Session::new(&model.to_bytes()?, options)?.run(&feeds)
 }
 

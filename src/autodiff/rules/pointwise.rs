@@ -33,6 +33,7 @@ pub(super) fn rule<'g>(y: Var<'g>, g: Var<'g>, index: usize) -> Option<Var<'g>> 
         ("Max", _) => g * x.indicator("Greater", other()),
         ("Min", 0) => g * x.indicator("LessOrEqual", other()),
         ("Min", _) => g * x.indicator("Less", other()),
+        ("Clip", 0) => g * x.indicator("Equal", y),
         ("Where", 1) => y.input(0).select(g, 0.0),
         ("Where", _) => y.input(0).select(0.0, g),
         ("Abs", _) => g * x.map("Sign"),

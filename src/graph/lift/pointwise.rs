@@ -28,6 +28,10 @@ fn sum<'g>(site: &Site<'_, 'g>) -> Option<Var<'g>> {
 
 fn clip<'g>(site: &Site<'_, 'g>) -> Option<Var<'g>> {
     let x = site.input(0)?;
+    let bound = |name, index| site.scalar(name, index).filter(|bound| bound.node().constant && bound.rank() == 0);
+    if let Some((low, high)) = bound("min", 1).zip(bound("max", 2)) {
+        return Some(x.builder().add(Op::Pointwise("Clip"), &[x, low, high]));
+    }
     let raised = site.scalar("min", 1).map_or(x, |low| x.max(low));
     Some(site.scalar("max", 2).map_or(raised, |high| raised.min(high)))
 }
