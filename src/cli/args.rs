@@ -195,14 +195,19 @@ pub(super) struct MachineArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
     /// The memory to size batches for [default: what is free, or 8 on a GPU]
-    #[arg(long, value_name = "GB", value_parser = clap::value_parser!(u16).range(1..))]
-    memory: Option<u16>,
+    #[arg(long, value_name = "GB", value_parser = gigabytes)]
+    memory: Option<usize>,
+}
+
+fn gigabytes(text: &str) -> Result<usize> {
+    let size = text.parse().ok().filter(|&size: &f64| size > 0.0);
+    size.map(|size| (size * f64::from(1 << 30)) as usize).ok_or_else(|| invalid!("give a number of GB, like 12 or 0.5"))
 }
 
 impl MachineArgs {
     pub fn engine(&self) -> Result<Engine> {
         let engine = Engine::open(self.device, self.threads.map(usize::from))?;
-        self.memory.inspect(|&gigabytes| engine.memory.set(usize::from(gigabytes) << 30));
+        self.memory.inspect(|&bytes| engine.memory.set(bytes));
         Ok(engine)
     }
 }

@@ -89,7 +89,8 @@ fn refine(
     };
     let in_styles;
     let pair = if starts.are_styles() && pair.generator.hints.space.is_none() {
-        in_styles = Pair { generator: pair.generator.clone().styled(Space::WPlus, 1.0)?, ..pair.clone() };
+        in_styles =
+            Pair { generator: pair.generator.clone().styled(Space::WPlus, pair.generator.trunc())?, ..pair.clone() };
         &in_styles
     } else {
         pair

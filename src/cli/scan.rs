@@ -43,6 +43,7 @@ pub(super) struct Args {
 fn for_scan(arg: clap::Arg) -> clap::Arg {
     match arg.get_id().as_str() {
         "out" => arg.help("The list of seeds to write. A CSV and a contact sheet go beside it"),
+        "space" => arg.hide(true),
         "pilot" => arg.help("Five times this many real samples are read [default: 512, fewer for a large pair]"),
         _ => requires_pair(arg),
     }

@@ -101,9 +101,13 @@ fn parse_file(text: &str) -> Result<Seeds> {
             None if line.contains(SEPARATORS) => Err(invalid!("none of the columns is headed `seed`; rename one")),
             None => Ok(line),
         };
-        ranges.extend(listed.and_then(parse_list).map_err(|error| error.about(format!("line {number}")))?);
+        ranges.extend(listed.and_then(parse_list).map_err(|error| on_line(error, number))?);
     }
     Seeds::from_ranges(ranges)
+}
+
+fn on_line(error: Error, number: usize) -> Error {
+    error.map_message(|cause| format!("line {number}: {cause}. Put # before any note or title"))
 }
 
 /// A line that starts or ends with a seed might be data, so it is never skipped.

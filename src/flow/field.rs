@@ -155,7 +155,7 @@ impl Field {
         ensure!(
             self.made_for.models == wanted.models
                 && stages.all(|(stage, chart)| sizes.get(stage.layer).map(|size| size + 1) == Some(chart.real.ncols())),
-            "the field was made for other models, or another --class, --trunc or --space. Make it again with `refine calibrate`"
+            "the field was made for other models, or another --class, --trunc or --space. Give those that it had, or make it again with `refine calibrate`"
         );
         ensure!(
             self.made_for == wanted,

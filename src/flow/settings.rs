@@ -6,6 +6,7 @@ use super::{Divergence, Field, budget::PILOT_SIZES};
 use crate::{Result, error::ensure, onnx::Model};
 
 const MAX_STEPS: usize = 10_000;
+const MAX_STRENGTH: f32 = 10.0;
 pub const MAX_BATCH: usize = 65_536;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
@@ -92,6 +93,7 @@ impl Settings {
                 "{name} must be a finite number, zero or more"
             );
         }
+        ensure!(self.strength <= Some(MAX_STRENGTH), "--strength must be at most {MAX_STRENGTH}");
         ensure!(self.steps <= Some(MAX_STEPS), "--steps must be at most {MAX_STEPS}");
         for (name, value, range) in [("--batch", self.batch, 1..=MAX_BATCH), ("--pilot", self.pilot, PILOT_SIZES)] {
             ensure!(

@@ -22,6 +22,8 @@ pub const LATENTS_VERSION: u32 = 1;
 #[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct LatentsMeta {
     pub prior: Prior,
+    pub class: Option<u32>,
+    pub trunc: Option<f32>,
 }
 
 pub struct Starts {
@@ -58,8 +60,14 @@ impl Starts {
         let mut is_named_w = false;
         let (latents, numbers) = if SampleSet::extension(path) == "npz" {
             let mut npz = Npz::open(path)?;
-            if let Some(LatentsMeta { prior }) = npz.meta(LATENTS_FORMAT, LATENTS_VERSION)? {
+            if let Some(LatentsMeta { prior, class, trunc }) = npz.meta(LATENTS_FORMAT, LATENTS_VERSION)? {
                 ensure!(prior == generator.prior, "{shown} was made with `--prior {prior}`; give that here too");
+                if let Some(trunc) = trunc.filter(|_| npz.has("z") && generator.hints.trunc.is_none()) {
+                    ensure!(trunc == 1.0, "{shown} was made with `--trunc {trunc}`; give that here too");
+                }
+                if let Some(class) = class.filter(|_| class != generator.hints.class) {
+                    tracing::warn!("{shown} was made for class {class}");
+                }
             }
             let name = npz
                 .names()
@@ -82,10 +90,6 @@ impl Starts {
         ensure!(
             shape.len() >= 2 && shape[0] > 0 && sizes.contains(&shape[1..].iter().product()),
             "{shown} has the shape {shape:?}, but this generator needs [N, {needed}]"
-        );
-        ensure!(
-            !are_styles || generator.trunc() == 1.0,
-            "{shown} holds styles, which are taken as already truncated; leave out --trunc"
         );
         let numbers =
             numbers.map_or_else(|| (0..shape[0]).map(|row| row as f64).collect_vec(), |n| n.into_iter().collect());

@@ -193,7 +193,7 @@ impl fmt::Display for Batching {
         match self {
             Self::Dynamic => write!(f, "any size"),
             Self::Widened(size) => write!(f, "fixed at {size}, widened to any size"),
-            Self::Repeated(size) => write!(f, "right only at {size}, so run {size} at a time"),
+            Self::Repeated(size) => write!(f, "right only at {size}, so it runs {size} at a time"),
         }
     }
 }

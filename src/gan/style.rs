@@ -101,9 +101,8 @@ impl Style {
                 by_layer(latents).matmul(builder.constant(spread.root.view())) + builder.constant(spread.mean.view())
             }
         };
-        let average = self.average.as_ref().or(self.spread.as_ref().map(|spread| &spread.mean));
-        if let Some(average) = average.filter(|_| self.trunc != 1.0) {
-            w = w * self.trunc + builder.constant(average * (1.0 - self.trunc));
+        if let Some(shift) = self.truncation_shift() {
+            w = w * self.trunc + builder.constant(shift);
         }
         Ok(w.expand(&[rows, self.layers, self.width]))
     }
@@ -119,11 +118,24 @@ impl Style {
 
     /// Rows of `z` as rows in the space.
     pub(super) fn embed(&self, z: Array2<f32>) -> Result<Array2<f32>> {
-        if self.space == Space::Z { Ok(z) } else { self.coordinates(self.mapped(z.view())?.view()) }
+        if self.space == Space::Z { Ok(z) } else { self.whitened(self.mapped(z.view())?.view()) }
     }
 
-    /// Rows of styles, before truncation, as rows in the space.
+    /// The rows in the space that give these styles, after truncation.
     pub fn coordinates(&self, styles: ArrayView2<f32>) -> Result<Array2<f32>> {
+        ensure!(self.trunc != 0.0, "--trunc 0 would replace these styles with the average; leave it out");
+        let Some(shift) = self.truncation_shift() else { return self.whitened(styles) };
+        let plain = Array2::from_shape_fn(styles.dim(), |at| (styles[at] - shift[at.1 % self.width]) / self.trunc);
+        self.whitened(plain.view())
+    }
+
+    /// What truncation adds after it has scaled a style.
+    fn truncation_shift(&self) -> Option<Array1<f32>> {
+        let average = self.average.as_ref().or(self.spread.as_ref().map(|spread| &spread.mean))?;
+        (self.trunc != 1.0).then(|| average * (1.0 - self.trunc))
+    }
+
+    fn whitened(&self, styles: ArrayView2<f32>) -> Result<Array2<f32>> {
         let spread = self.spread.as_ref().filter(|_| self.space != Space::Z);
         let spread = spread.ok_or_else(|| invalid!("styles cannot move in z. Use --space w or w+"))?;
         let layers = styles.ncols() / self.width;

@@ -50,7 +50,10 @@ impl Folder {
             }
         }
         if others > 0 {
-            tracing::warn!("{} keeps {others} images of other seeds, which are not from this run", path.display());
+            tracing::warn!(
+                "{} keeps {others} images of other seeds, which this run's {LATENTS} and report will not list",
+                path.display()
+            );
         }
         Ok(folder)
     }

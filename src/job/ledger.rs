@@ -72,7 +72,11 @@ impl<'a> Ledger<'a> {
             write_atomically(&path.join(VECTORS), *overwrite, |file| self.vectors.write_to(file))?;
         }
         write_atomically(&path.join(LATENTS), *overwrite, |file| {
-            let meta = LatentsMeta { prior: self.generator.prior };
+            let meta = LatentsMeta {
+                prior: self.generator.prior,
+                class: self.generator.hints.class,
+                trunc: self.generator.hints.trunc,
+            };
             let mut npz = NpzWriter::new(file, LATENTS_FORMAT, LATENTS_VERSION, meta)?;
             npz.add_spool("seeds", self.seeds)?;
             self.columns.into_iter().try_for_each(|(name, _, spool)| npz.add_spool(name, spool))?;

@@ -12,7 +12,7 @@ use crate::{
     data::{Overwrite, Picture, SampleSet, Seeds, contact_sheet, thumbnail, write_atomically},
     error::ensure,
     flow::{Finding, Starts},
-    gan::{Generator, tile_rows},
+    gan::{Generator, Hints, tile_rows},
     graph::Engine,
 };
 
@@ -60,7 +60,9 @@ impl ScanFiles {
             write_atomically(path, overwrite, |file| sheet.write_png(file))?;
         }
         write_atomically(&self.list, overwrite, |file| {
-            writeln!(file, "# refine-scan {VERSION}: the worst seeds, the worst first")?;
+            let Hints { class, trunc, .. } = generator.hints;
+            let options = [class.map(|class| format!(" --class {class}")), trunc.map(|psi| format!(" --trunc {psi}"))];
+            writeln!(file, "# refine-scan {VERSION}{}", options.iter().flatten().format(""))?;
             writeln!(file, "{}", findings.iter().map(|finding| finding.seed).format("\n"))
         })
     }

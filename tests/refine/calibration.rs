@@ -103,6 +103,24 @@ fn an_earlier_layer_is_taken_where_the_last_is_blind() {
 }
 
 #[test]
+fn a_last_layer_that_has_collapsed_onto_the_score_is_passed_over() {
+    let g = perceptron(1, 40, 8);
+    let real = run(&g, &(random(9, &[600, 40]) + 0.5).into_dimensionality().unwrap());
+    let layer_for = |middle: Array2<f32>| {
+        let mut d = perceptron(3, 8, 1);
+        d.nodes.splice(2.., [node("MatMul", "a m", "i"), node("Tanh", "i", "b"), node("MatMul", "b v", "y")]);
+        d.weights.insert("m".into(), middle.into());
+        let desk = Desk::with_models(&g, &d);
+        desk.write("real.npy", npy_bytes(&real.clone().into_dyn()));
+        desk.refine("--real real.npy --seeds 0 --step-size 0.1 --no-diagnosis");
+        desk.json("out/report.json")["stages"][0]["layer"].clone()
+    };
+    // Both keep all that the layer before knows, but the second stretches one direction far beyond the others.
+    assert_eq!(layer_for(Array2::eye(12) * 0.3), 0);
+    assert_eq!(layer_for(Array2::eye(12) * 0.03 + 0.1), 1);
+}
+
+#[test]
 fn a_saved_field_gives_the_same_latents_without_the_real_samples() {
     let (desk, ..) = shifted(600, 0.8);
     for options in ["", "--real real.npy --prior uniform --no-diagnosis", "--real real.npy --pilot 64"] {

@@ -85,17 +85,19 @@ fn the_saved_styles_render_the_result_of_each_space() {
         let w = read_npz(&desk.path(&format!("{space}/latents.npz")), "w");
         assert_eq!(w.slice(s![.., 0, ..]) == w.slice(s![.., 3, ..]), is_shared);
         desk.write("projected_w.npz", zip_bytes(&[("w.npy".into(), npy_bytes(&w))]));
-        desk.succeeds("PAIR --out again --overwrite --latents projected_w.npz --steps 0");
-        assert_same_pixels(&pixels(&desk, "again"), &pixels(&desk, space));
+        for latents in ["projected_w.npz".into(), format!("{space}/latents.npz --trunc 0.8")] {
+            desk.succeeds(&format!("PAIR --out again --steps 0 --latents {latents}"));
+            assert_same_pixels(&pixels(&desk, "again"), &pixels(&desk, space));
+            std::fs::remove_dir_all(desk.path("again")).unwrap();
+        }
     }
+    desk.fails("PAIR --out refused --latents z/latents.npz", 2, "`--trunc 0.8`");
     desk.succeeds("PAIR --out moved --latents projected_w.npz");
     assert_eq!(
         (arrays(&desk, "moved").join(" ").as_str(), &desk.json("moved/report.json")["space"]),
         ("w0 w", &"w+".into())
     );
-    for (options, cause) in
-        [("--trunc 0.7", "already truncated"), ("--space z", "--space w"), ("--space w", "--space w+")]
-    {
+    for (options, cause) in [("--trunc 0", "leave it out"), ("--space z", "--space w"), ("--space w", "--space w+")] {
         desk.fails(&format!("PAIR --out refused --latents projected_w.npz {options}"), 2, cause);
     }
     desk.fails("PAIR --out refused --space w --method reject", 2, "--space z");

@@ -49,6 +49,7 @@ pub fn pointwise() -> Vec<Case> {
         case([node("Pow", "x p", "y")]).input("x", &[5]).constant("p", 2.0f32),
         case([node("Pow", "x p", "y")]).input("x", &[5]).constant("p", 3i64),
         case([unary("Clip").with("min", -0.5).with("max", 1.0)]).input("x", &[9]).opset(9),
+        case([node("Clip", "x low high", "y")]).input("x", &[9]).constant("low", -1.0f32).constant("high", 0.6f32),
         case([node("Clip", "x _ high", "y")]).input("x", &[9]).constant("high", 0.6f32),
         case([node("Clip", "x low", "y")]).input("x", &[9]).input("low", &[]),
         case([node("Dropout", "x", "y mask").with("ratio", 0.3)]).input("x", &[4]).opset(10),
