@@ -78,7 +78,7 @@ def load(path: Path, repo: Path) -> tuple[Any, Any]:
         sys.exit(f"cannot read {path} as a network pickle: {error}")
     networks = networks if isinstance(networks, dict) else {"G": networks}
     generator, discriminator = networks.get("G_ema") or networks.get("G"), networks.get("D")
-    if not hasattr(generator, "synthesis"):
+    if generator is None or not hasattr(generator, "synthesis"):
         sys.exit(f"{path} holds no StyleGAN generator")
     if not isinstance(discriminator, nn.Module):
         sys.exit(f"{path} has no discriminator, and `refine` needs one. Use a network-snapshot-*.pkl of the training")
