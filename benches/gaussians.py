@@ -9,7 +9,7 @@ from common import DATA, Word, header, refine, row
 
 FOLDER, REAL = DATA / "pairs/25gaussians-wgangp", DATA / "data/25gaussians.npy"
 SCALE, SPACING, DEVIATION = 2.828, 2, 0.05
-TUNING_SEEDS, FINAL_SEEDS, PARTS = "200000-202047", "100000-104999", 5
+TUNING_SEEDS, FINAL_SEEDS, PARTS = "200000-202047", "300000-304999", 5
 STEP_SIZES = [3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1]
 STEPS = {"dgflow": [25], "dot": [25, 100]}
 

@@ -12,7 +12,7 @@ from quality import COLOUR_IMAGES, samples
 
 FIRST, COUNT, WORST = 500000, 4000, 200
 SEEDS = f"{FIRST}-{FIRST + COUNT - 1}"
-STRENGTHS: list[list[Word]] = [[], ["--strength", 0.5], ["--strength", 2]]
+STRENGTHS: list[list[Word]] = [[], ["--strength", 0.5], ["--strength", 0.2]]
 SPACES: list[list[Word]] = [["--space", "w"], ["--space", "w+"]]
 
 
