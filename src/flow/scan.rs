@@ -18,9 +18,8 @@ pub struct Finding {
 impl Finding {
     /// A sample that is not finite is the worst of all.
     fn badness(&self) -> f32 {
-        Some(self.distance.unwrap_or(-self.score))
-            .filter(|_| self.score.is_finite())
-            .map_or(f32::INFINITY, |badness| badness.min(f32::INFINITY))
+        let badness = self.distance.unwrap_or(-self.score);
+        if self.score.is_finite() && !badness.is_nan() { badness } else { f32::INFINITY }
     }
 }
 

@@ -83,10 +83,12 @@ impl Starts {
         let style = generator.style.as_ref();
         let are_styles =
             style.is_some() && (is_named_w || shape.len() == 3 && shape.get(1..) != Some(&generator.z_shape));
-        let sizes =
-            style.filter(|_| are_styles).map_or(vec![size], |style| vec![style.layers * style.width, style.width]);
-        let needed =
-            style.filter(|_| are_styles).map_or(size.to_string(), |style| format!("{}, {}", style.layers, style.width));
+        let (sizes, needed) = match style.filter(|_| are_styles) {
+            Some(style) => {
+                (vec![style.layers * style.width, style.width], format!("{}, {}", style.layers, style.width))
+            }
+            None => (vec![size], size.to_string()),
+        };
         ensure!(
             shape.len() >= 2 && shape[0] > 0 && sizes.contains(&shape[1..].iter().product()),
             "{shown} has the shape {shape:?}, but this generator needs [N, {needed}]"

@@ -75,7 +75,8 @@ impl Step {
         let source = Source::new(&settings.gradient, pair, rule.readout(), engine, context.tile)?;
         let (runs, prior) = (total.div_ceil(rows), pair.generator.moving_prior());
         // Cores that share each operator need a tile each.
-        let tile = context.tile * settings.batch.map_or(engine.schedule(runs, 0).threads, |_| 1);
+        let tile =
+            if settings.batch.is_some() { context.tile } else { context.tile * engine.schedule(runs, 0).threads };
 
         let builder = Builder::new();
         let z = builder.input("z", &[rows, pair.generator.latent_size()]);

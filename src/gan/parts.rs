@@ -6,7 +6,6 @@ use super::{
     Hints, Network, Style, cut,
     inputs::{MAX_ELEMENTS, largest_output, main_input, row_shape, takes_styles},
     metadata::Metadata,
-    untouched::Untouched,
 };
 use crate::{
     Result,
@@ -30,16 +29,15 @@ impl Parts {
     /// `model` has one output.
     pub fn new(model: Model, mapping: Option<&Model>, metadata: Metadata, hints: &Hints) -> Result<Self> {
         let first = mapping.map_or_else(|| model.clone(), |m| m.computing(largest_output(m).map(|port| &port.name)));
-        let input =
-            main_input(&first).map_err(|error| error.about("nothing that its output depends on is a latent"))?;
-        let (input, z_shape) = (input.name.clone(), fixed_row(input)?);
+        let port = main_input(&first).map_err(|error| error.about("nothing that its output depends on is a latent"))?;
+        let (input, z_shape) = (port.name.clone(), fixed_row(port)?);
         ensure!(
-            !takes_styles(main_input(&first)?),
+            !takes_styles(port),
             "its input `{input}` takes styles, not latents. Give the mapping network with --mapping"
         );
         let latents = hints.prior.unwrap_or_default().sample(Stream::Witness, WITNESS_ROWS, z_shape.iter().product());
         let load = |model: Model, name: &str, rows: ArrayD<f32>| {
-            let network = Network::verified(Untouched::new(model, vec![(name.into(), rows)], hints.class)?, adapt)?;
+            let network = Network::new(model, vec![(name.into(), rows)], hints.class, adapt)?;
             ensure!(
                 !network.mixes_rows()?,
                 "each sample depends on the others in its batch. Export the model in evaluation mode"

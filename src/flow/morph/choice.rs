@@ -1,7 +1,5 @@
 //! Chooses the kernel: the layer, bandwidth and weights whose energy best tells held-out real samples from generated ones.
 
-use std::ops::Range;
-
 use itertools::{Itertools, izip};
 use ndarray::{Array1, Array2, Axis, s};
 
@@ -32,27 +30,29 @@ struct Verdicts {
     generated: Array1<f32>,
 }
 
-/// The layers that may guide and judge a flow.
+/// The deepest layer that may guide and judge a flow. All earlier ones may too.
 ///
 /// A last layer can collapse onto the score. It is then as easy to fool, and would approve of its own fooling.
-pub(super) fn usable_layers(context: &Context, readings: &Readings) -> Range<usize> {
+pub(super) fn deepest_usable_layer(context: &Context, readings: &Readings) -> usize {
+    // A supplied gradient graph has only the last layer, and few latent values leave no room for fooling.
+    if matches!(context.settings.gradient, Gradient::Supplied(_))
+        || context.pair.generator.latent_size() < MANY_DIMENSIONS
+    {
+        return 0;
+    }
     let layers = izip!(&readings.real.layers, &readings.pilot.layers);
     let ranks = layers.map(|(real, pilot)| effective_rank(real.view(), pilot.view())).collect_vec();
     let best = ranks.iter().copied().fold(0.0, f32::max);
-    // A supplied gradient graph has only the last layer, and few latent values leave no room for fooling.
-    let must_stay = matches!(context.settings.gradient, Gradient::Supplied(_))
-        || context.pair.generator.latent_size() < MANY_DIMENSIONS;
-    ranks.iter().position(|&rank| must_stay || rank >= MIN_RANK_SHARE * best).unwrap_or(0)..ranks.len()
+    ranks.iter().position(|&rank| rank >= MIN_RANK_SHARE * best).unwrap_or(0)
 }
 
 /// A stage with no steps yet, and whether its separation is more than chance.
-pub(super) fn choose(context: &Context, readings: &Readings, usable: Range<usize>) -> Result<(Stage, bool)> {
+pub(super) fn choose(context: &Context, readings: &Readings, deepest: usize) -> Result<(Stage, bool)> {
     let values = |layer: usize| [&readings.real, &readings.pilot].map(|reading| reading.features(layer));
     let fit = |layer: usize, term: fn(_: ndarray::ArrayView2<f32>, _: ndarray::ArrayView2<f32>) -> Option<Term>| {
         let [real, pilot] = values(layer);
         term(real.view(), pilot.view())
     };
-    let deepest = usable.start;
     let last = fit(deepest, Term::on_features).ok_or_else(|| {
         invalid!(
             "the discriminator gives every real sample the same features. --real needs at least two different samples"
@@ -63,7 +63,7 @@ pub(super) fn choose(context: &Context, readings: &Readings, usable: Range<usize
     let by_bandwidth = context.engine.map(&BANDWIDTHS, |&share| judge(deepest, last.with_bandwidth(share)))?;
     let (index, chosen) = first_of_the_best(by_bandwidth.into_iter().enumerate());
     let bandwidth = BANDWIDTHS[index];
-    let end = if matches!(context.settings.gradient, Gradient::Supplied(_)) { 1 } else { usable.end };
+    let end = if matches!(context.settings.gradient, Gradient::Supplied(_)) { 1 } else { readings.real.layers.len() };
     let earlier = context.engine.map(&(deepest + 1..end).collect_vec(), |&layer| {
         let term = fit(layer, Term::on_features);
         term.map(|term| Ok((layer, judge(layer, term.with_bandwidth(bandwidth))?))).transpose()

@@ -8,7 +8,7 @@ use ndarray::{Array2, ArrayView2, Axis, s};
 
 use super::{
     Readings,
-    choice::{BANDWIDTHS, choose, score_alone, usable_layers},
+    choice::{BANDWIDTHS, choose, deepest_usable_layer, score_alone},
     energy::{Energy, OUTSIDER, feeds},
     validation::Validation,
 };
@@ -100,9 +100,9 @@ pub(super) fn find_route(
         pilot: start.reading.select(0..budget.pilot),
         followers: start.reading.select(budget.pilot..start.z.nrows()),
     };
-    let usable = usable_layers(context, &readings);
+    let deepest = deepest_usable_layer(context, &readings);
     let (mut stage, tells_apart) =
-        if pace.refits == 0 { choose(context, &readings, usable.clone())? } else { score_alone(&readings)? };
+        if pace.refits == 0 { choose(context, &readings, deepest)? } else { score_alone(&readings)? };
     if !tells_apart && settings.step_size.is_none() {
         return Ok(Err(Refusal::Indistinguishable));
     }
@@ -126,7 +126,7 @@ pub(super) fn find_route(
         rounded((2.0 * pace.reach * pilot.best_length()? / (pace.steps + 1) as f32).min(pace.longest * scale));
     let judged = |reading: &Reading<Array2<f32>>| Reading {
         score: reading.score.clone(),
-        layers: reading.layers[usable.clone()].into(),
+        layers: reading.layers[deepest..].into(),
     };
     let validation =
         Validation::new(&judged(&readings.held_out), &judged(&readings.followers), stage.bandwidth / BANDWIDTHS[0]);

@@ -32,8 +32,7 @@ impl Remoteness {
             whitenings.iter().any(Option::is_some),
             "the discriminator's features do not tell these real samples apart. Give more of them, or scan without --real"
         );
-        let unfilled = Self { whitenings, real: Array2::zeros((0, 0)) };
-        Ok(Self { real: unfilled.points(real), ..unfilled })
+        Ok(Self { real: points(&whitenings, real), whitenings })
     }
 
     pub fn of(&self, samples: &Reading<Array2<f32>>) -> Array1<f32> {
@@ -43,14 +42,15 @@ impl Remoteness {
             distances.select_nth_unstable_by(count - 1, f32::total_cmp);
             (distances[..count].iter().sum::<f32>() / (count * layers) as f32).abs().sqrt()
         };
-        squared_distances(self.points(samples).view(), self.real.view()).rows().into_iter().map(nearest).collect()
+        squared_distances(points(&self.whitenings, samples).view(), self.real.view())
+            .rows()
+            .into_iter()
+            .map(nearest)
+            .collect()
     }
+}
 
-    fn points(&self, reading: &Reading<Array2<f32>>) -> Array2<f32> {
-        let layers = izip!(&self.whitenings, &reading.layers);
-        join(
-            1,
-            &layers.filter_map(|(whitening, layer)| Some(whitening.as_ref()?.apply(layer.view()))).collect::<Vec<_>>(),
-        )
-    }
+fn points(whitenings: &[Option<Whitening>], reading: &Reading<Array2<f32>>) -> Array2<f32> {
+    let layers = izip!(whitenings, &reading.layers);
+    join(1, &layers.filter_map(|(whitening, layer)| Some(whitening.as_ref()?.apply(layer.view()))).collect::<Vec<_>>())
 }
