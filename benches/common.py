@@ -38,8 +38,9 @@ PAIRS = [
     Pair(DATA / "pairs/fashion-dcgan", DATA / "data/fashion-train.npz", DATA / "data/fashion-test.npz"),
     Pair(DATA / "pairs/mnist-mlp", DATA / "data/mnist-train.npz", DATA / "data/mnist-test.npz", black=0),
 ]
-# Made by train_pairs.py. No default was chosen on the second.
+# Made by train_pairs.py. No default was chosen on the last.
 STYLE = Pair(ROOT / "target/bench/cifar10-style", CIFAR.train, CIFAR.test)
+COLLAPSED = Pair(ROOT / "target/bench/cifar10-collapsed", CIFAR.train, CIFAR.test)
 RESIDUAL = Pair(ROOT / "target/bench/fashion-resnet", PAIRS[1].train, PAIRS[1].test)
 
 

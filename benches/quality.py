@@ -15,7 +15,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from common import CIFAR, PAIRS, RESIDUAL, ROOT, STYLE, Pair, Word, header, refine, row
+from common import CIFAR, COLLAPSED, PAIRS, RESIDUAL, ROOT, STYLE, Pair, Word, header, refine, row
 from judging import Pixels, Verdict, kid, load
 
 KEPT = ROOT / "target/bench/samples"
@@ -95,7 +95,7 @@ def measure(pair: Pair) -> None:
 
 def main() -> None:
     header("Pair", "Samples", "FID", "Gain", "Precision", "Recall")
-    pairs = {pair.name: pair for pair in [*PAIRS, STYLE, RESIDUAL]}
+    pairs = {pair.name: pair for pair in [*PAIRS, STYLE, COLLAPSED, RESIDUAL]}
     for name in sys.argv[1:] or pairs:
         measure(pairs[name])
 

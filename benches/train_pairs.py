@@ -1,4 +1,4 @@
-"""Trains and exports the benchmarks' own two pairs, or those that are named as arguments."""
+"""Trains and exports the benchmarks' own pairs, or those that are named as arguments."""
 
 import copy
 import sys
@@ -9,22 +9,24 @@ from torch import Tensor, nn
 
 import residual_networks
 import style_networks
-from common import RESIDUAL, STYLE, Pair
+from common import COLLAPSED, RESIDUAL, STYLE, Pair
 from judging import load
 
 BATCH, STEPS = 32, 4500
 R1_WEIGHT, R1_EVERY = 0.1, 16
+RATE = 5e-4
 
 
 def augment(x: Tensor) -> Tensor:
     return torch.where(torch.rand(len(x), 1, 1, 1) < 0.5, x, x.flip(3))
 
 
-def train(pair: Pair, latent: int, g: nn.Module, d: nn.Module) -> None:
+def train(pair: Pair, latent: int, g: nn.Module, d: nn.Module, mapping_rate: float = RATE) -> None:
     real = torch.from_numpy(load(pair.train)).permute(0, 3, 1, 2) / 127.5 - 1
     g, d = (net.to(memory_format=torch.channels_last) for net in (g, d))
     average = copy.deepcopy(g).requires_grad_(False)
-    g_adam, d_adam = (torch.optim.Adam(net.parameters(), 5e-4, (0.0, 0.99), fused=True) for net in (g, d))
+    groups = [{"params": p, "lr": mapping_rate if "mapping" in name else RATE} for name, p in g.named_parameters()]
+    g_adam, d_adam = (torch.optim.Adam(each, RATE, (0.0, 0.99), fused=True) for each in (groups, d.parameters()))
     for step in range(STEPS):
         batch = augment(real[torch.randint(len(real), (BATCH,))])
         fake_score, real_score = d(g(torch.randn(BATCH, latent))), d(batch)
@@ -52,12 +54,14 @@ def train(pair: Pair, latent: int, g: nn.Module, d: nn.Module) -> None:
 
 
 def main() -> None:
-    for name in sys.argv[1:] or [STYLE.name, RESIDUAL.name]:
+    for name in sys.argv[1:] or [STYLE.name, COLLAPSED.name, RESIDUAL.name]:
         torch.manual_seed(0)
-        if name == STYLE.name:
-            train(STYLE, style_networks.LATENT, style_networks.Generator(), style_networks.Discriminator())
-        else:
+        if name == RESIDUAL.name:
             train(RESIDUAL, residual_networks.LATENT, residual_networks.generator(), residual_networks.discriminator())
+        else:
+            # StyleGAN trains its mapping network slowly. At the full rate, the styles collapse to three dimensions.
+            pair, rate = (STYLE, RATE / 100) if name == STYLE.name else (COLLAPSED, RATE)
+            train(pair, style_networks.LATENT, style_networks.Generator(), style_networks.Discriminator(), rate)
 
 
 if __name__ == "__main__":
