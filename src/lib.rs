@@ -16,6 +16,8 @@ pub mod graph;
 
 pub mod autodiff;
 
+pub mod kernel;
+
 pub mod rewrite;
 
 pub mod data;

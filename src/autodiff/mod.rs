@@ -20,7 +20,7 @@ use std::collections::HashMap;
 use crate::{
     Result,
     error::unsupported,
-    graph::{Id, Op, Var},
+    graph::{Id, Op, Origin, Var},
     onnx::DType,
 };
 
@@ -50,7 +50,8 @@ pub fn pull_back<'g>(seeds: &[(Var<'g>, Var<'g>)], inputs: &[Var<'g>]) -> Result
         let Some(&cotangent) = cotangents.get(&y.id()) else { continue };
         let node = y.node();
         for (index, &input) in node.inputs.iter().enumerate().filter(|(_, input)| active[**input]) {
-            let part = builder.attributed(node.origin.clone(), || rules::contribution(y, cotangent, index));
+            let origin = node.origin.clone().map(|origin| Origin { is_gradient: true, ..origin });
+            let part = builder.attributed(origin, || rules::contribution(y, cotangent, index));
             accumulate(&mut cotangents, builder.var(input), part.ok_or_else(|| no_rule(y))?);
         }
     }
@@ -79,5 +80,5 @@ fn no_rule(y: Var) -> crate::Error {
         Op::Opaque(opaque, _) => opaque.reason().into(),
         other => format!("{other:?} has no gradient rule"),
     };
-    unsupported!("cannot differentiate {}: {reason}", node.origin.as_deref().unwrap_or("the graph"))
+    unsupported!("cannot differentiate {}: {reason}", node.origin.as_ref().map_or("the graph", |origin| &origin.label))
 }

@@ -94,7 +94,7 @@ impl Step {
                 .finish([("moved", prior.map_or(moved, |prior| prior.confine(moved))), ("slopes", row_rms(gradient))])
         };
         let finite = if let Source::Finite(finite) = source { Some(finite) } else { None };
-        Ok(Self { program: rewrite::compile(&graph, engine, runs, Precision::Fast)?, finite, rows })
+        Ok(Self { program: rewrite::compile(&graph, engine, runs, std::env::var("PREC").map_or(Precision::Full, |p| clap::ValueEnum::from_str(&p, true).unwrap()))?, finite, rows })
     }
 
     /// Each latent draws its noise from its own generator, so its path does not depend on its place in a batch.

@@ -2,18 +2,19 @@
 
 use std::{cell::RefCell, collections::HashMap, fmt, sync::Arc};
 
-use super::{Constant, Graph, Id, Node, Op, infer::infer};
+use super::{Constant, Graph, Id, Native, Node, Op, Origin, infer::infer};
 use crate::{
     Result,
     error::invalid,
     onnx::{DType, Tensor},
+    runtime::Kernel,
 };
 
 #[derive(Default)]
 pub struct Builder {
     nodes: RefCell<Vec<Arc<Node>>>,
     known: RefCell<HashMap<(Op, Vec<Id>), Id>>,
-    origin: RefCell<Option<Arc<str>>>,
+    origin: RefCell<Option<Origin>>,
 }
 
 /// A value in a graph under construction. Its methods and arithmetic operators add nodes.
@@ -64,6 +65,12 @@ impl Builder {
         }
     }
 
+    /// The outputs of a CPU kernel.
+    pub fn kernel<'g>(&'g self, kernel: Arc<dyn Kernel>, inputs: &[Var<'g>]) -> Vec<Var<'g>> {
+        let output = |index| self.add(Op::Native(Native(Arc::clone(&kernel)), index), inputs);
+        (0..kernel.output_shapes().len()).map(output).collect()
+    }
+
     /// The graph that computes these named values. It keeps all inputs, used or not.
     pub fn finish<'g>(&'g self, outputs: impl IntoIterator<Item = (impl Into<String>, Var<'g>)>) -> Graph {
         let outputs: Vec<(String, Id)> = outputs.into_iter().map(|(name, value)| (name.into(), value.id)).collect();
@@ -80,7 +87,7 @@ impl Builder {
     }
 
     /// Marks the nodes that `build` adds as coming from one node of the user's model.
-    pub fn attributed<T>(&self, origin: Option<Arc<str>>, build: impl FnOnce() -> T) -> T {
+    pub fn attributed<T>(&self, origin: Option<Origin>, build: impl FnOnce() -> T) -> T {
         let outer = self.origin.replace(origin);
         let built = build();
         self.origin.replace(outer);

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use itertools::{Itertools, izip};
 
-use super::{Graph, Id, Node, Op, Opaque, Span, Window, WindowAxis};
-use crate::onnx::{Model, NodeProto, Port, Tensor};
+use super::{Graph, Id, Native, Node, Op, Opaque, Span, Window, WindowAxis};
+use crate::{onnx::{Model, NodeProto, Port, Tensor}, runtime};
 
 /// The opset that is written, unless an opaque node needs a later one. Nothing written changes from here to 23.
 pub(super) const OPSET: i64 = 18;
@@ -15,7 +15,7 @@ const STEEP: f32 = 1e30;
 
 impl Graph {
     pub fn to_model(&self) -> Model {
-        let mut exporter = Exporter { graph: self, model: Model::default(), names: Vec::new(), calls: HashMap::new() };
+        let mut exporter = Exporter { graph: self, model: Model::default(), names: Vec::new(), calls: HashMap::new(), kernels: HashMap::new() };
         exporter.model.opsets.insert(String::new(), OPSET);
         for (_, node) in self.nodes() {
             let name = exporter.value(node);
@@ -36,6 +36,7 @@ struct Exporter<'a> {
     names: Vec<String>,
     /// The output names of each opaque node written so far.
     calls: HashMap<(&'a Opaque, &'a [Id]), Vec<String>>,
+    kernels: HashMap<&'a Native, Vec<String>>,
 }
 
 fn onnx(op_type: &str, inputs: impl IntoIterator<Item = impl Into<String>>) -> NodeProto {
@@ -59,6 +60,7 @@ impl<'a> Exporter<'a> {
             Op::Constant(constant) => return self.weight(constant.0.clone()),
             Op::Detach => return inputs.concat(),
             Op::Opaque(opaque, output) => return self.opaque(opaque, node, inputs)[*output].clone(),
+            Op::Native(kernel, output) => return self.native(kernel, inputs)[*output].clone(),
 
             Op::Pointwise(name) => onnx(name, inputs),
             Op::LeakyRelu(slope) if *slope == 0.0 => onnx("Relu", inputs),
@@ -219,6 +221,18 @@ impl<'a> Exporter<'a> {
             .with("output_padding", ints(extra));
         let y = self.push(conv);
         self.adjust_borders(y, &written, &borders)
+    }
+
+    fn native(&mut self, kernel: &'a Native, inputs: Vec<String>) -> &[String] {
+        let (model, index) = (&mut self.model, self.kernels.len());
+        self.kernels.entry(kernel).or_insert_with(|| {
+            let name = format!("_{}_{index}", kernel.0.name());
+            let results = (0..kernel.0.output_shapes().len()).map(|output| format!("{name}/{output}")).collect_vec();
+            let call = runtime::calling(NodeProto { name: Some(name), ..NodeProto::new("", inputs, &results) }, index);
+            model.opsets.insert(call.domain().into(), 1);
+            model.nodes.push(call);
+            results
+        })
     }
 
     fn opaque(&mut self, opaque: &'a Opaque, node: &'a Node, inputs: Vec<String>) -> &[String] {

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use itertools::Itertools;
 
 use super::{
-    Builder, Graph, Op, Opaque, Var,
+    Builder, Graph, Op, Opaque, Origin, Var,
     export::OPSET,
     lift::lift,
     op::OpaqueCall,
@@ -34,8 +34,8 @@ impl Graph {
         }
         for node in &probe.model.nodes {
             if node.results().any(|name| probe.varying.contains_key(name)) {
-                let results =
-                    builder.attributed(Some(node.label().into()), || translate(&builder, node, &values, &probe));
+                let origin = Origin { label: node.label().into(), is_gradient: false };
+                let results = builder.attributed(Some(origin), || translate(&builder, node, &values, &probe));
                 values.extend(node.results().map(String::as_str).zip(results));
             }
         }

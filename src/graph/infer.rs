@@ -29,6 +29,7 @@ fn shape(op: &Op, operands: &[&[usize]]) -> Option<Vec<usize>> {
     let leading = |rows: usize| Some([&[rows], x.get(1..)?].concat());
     match op {
         Op::Input(_) | Op::Constant(_) | Op::Opaque(..) => None,
+        Op::Native(kernel, output) => kernel.0.output_shapes().get(*output).cloned(),
         Op::LeakyRelu(_) | Op::Slope(_) | Op::Cast(_) | Op::Detach => Some(x.into()),
         Op::Pointwise(_) => operands.iter().try_fold(Vec::new(), |shape, next| broadcast(&shape, next)),
         Op::Reshape(shape) => (count(shape) == count(x)).then(|| shape.clone()),

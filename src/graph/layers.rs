@@ -1,6 +1,6 @@
 //! The layers of a network, on [`Var`].
 
-use super::{Op, Var, Window, WindowAxis};
+use super::{Op, Var, Window, WindowAxis, infer::broadcast};
 
 impl<'g> Var<'g> {
     #[track_caller]
@@ -48,6 +48,12 @@ impl<'g> Var<'g> {
     /// The sizes after the batch and channel axes.
     pub fn spatial(self) -> Vec<usize> {
         self.shape().split_off(2)
+    }
+
+    /// Whether this is a constant that is the same for all of a picture's pixels, like a bias.
+    pub fn is_per_channel_of(self, x: Self) -> bool {
+        let is_flat = self.shape().iter().rev().take(x.rank().saturating_sub(2)).all(|&size| size == 1);
+        self.node().constant && is_flat && broadcast(&self.shape(), &x.shape()) == Some(x.shape())
     }
 
     /// The window of a kernel that slides over this value with equal padding at both ends.

@@ -31,16 +31,18 @@ mod shaping;
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 pub use builder::{Builder, Var};
 pub use memory::Memory;
-pub use op::{Constant, Op, Opaque, Span, Window, WindowAxis};
+pub use op::{Constant, Native, Op, Opaque, Span, Window, WindowAxis};
 pub use program::{Engine, Program, Schedule};
 pub use rebuild::Rebuild;
 
 use crate::{
     Result,
     onnx::{DType, Tensor},
-    runtime,
+    runtime::{self, Kernel},
 };
 
 /// The position of a node in its graph. Each node computes one value, so this names the value too.
@@ -54,8 +56,16 @@ pub struct Node {
     pub dtype: DType,
     /// Whether the value is the same whatever the graph's inputs are.
     pub constant: bool,
-    /// The node of the user's model that this one came from, for messages.
-    pub origin: Option<Arc<str>>,
+    pub origin: Option<Origin>,
+}
+
+/// The node of the user's model that a node came from.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    /// For messages.
+    pub label: Arc<str>,
+    /// Whether it came by differentiation.
+    pub is_gradient: bool,
 }
 
 /// A finished computation. Nodes come after their inputs, and every node but an input contributes to an output.
@@ -87,7 +97,13 @@ impl Graph {
 
     /// Runs the graph once on the CPU. A [`Program`] is quicker for repeated runs.
     pub fn evaluate(&self, inputs: &[(&str, Tensor)]) -> Result<Vec<Tensor>> {
-        runtime::evaluate(&self.to_model(), inputs)
+        runtime::evaluate_with(&self.to_model(), &self.kernels(), inputs)
+    }
+
+    /// In the order in which its model numbers them.
+    pub fn kernels(&self) -> Vec<Arc<dyn Kernel>> {
+        let all = self.nodes().filter_map(|(_, node)| if let Op::Native(kernel, _) = &node.op { Some(kernel) } else { None });
+        all.unique().map(|kernel| Arc::clone(&kernel.0)).collect()
     }
 
     /// The multiply-adds of the matrix products and convolutions in one run.

@@ -9,7 +9,7 @@ use std::{
 
 use ordered_float::OrderedFloat;
 
-use crate::onnx::{DType, NodeProto, Tensor};
+use crate::{onnx::{DType, NodeProto, Tensor}, runtime::Kernel};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -58,6 +58,8 @@ pub enum Op {
 
     /// One output of an ONNX node that can be run but not looked into.
     Opaque(Opaque, usize),
+    /// One output of a CPU kernel. Only the last rewrites make these, and they have no gradient.
+    Native(Native, usize),
 }
 
 /// `count` elements of one axis, from `start`, `step` apart.
@@ -150,6 +152,16 @@ impl Opaque {
     }
 }
 
+/// A kernel, shared by the graph nodes of its outputs.
+#[derive(Clone, Debug)]
+pub struct Native(pub Arc<dyn Kernel>);
+
+impl Native {
+    fn key(&self) -> *const () {
+        Arc::as_ptr(&self.0).cast()
+    }
+}
+
 macro_rules! compare_by_key {
     ($($keyed:ty),*) => {$(
         impl PartialEq for $keyed {
@@ -167,4 +179,4 @@ macro_rules! compare_by_key {
         }
     )*};
 }
-compare_by_key!(Constant, Opaque);
+compare_by_key!(Constant, Opaque, Native);

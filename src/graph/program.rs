@@ -8,7 +8,7 @@ use super::{Graph, Memory};
 use crate::{
     Error, Result,
     onnx::{Model, Tensor},
-    runtime::{Device, DeviceChoice, Precision, Session, SessionOptions},
+    runtime::{Device, DeviceChoice, Kernel, Precision, Session, SessionOptions},
 };
 
 /// Each lane holds its own copy of the weights. Past this many in all, cores share operators instead.
@@ -73,20 +73,27 @@ impl Engine {
     pub fn compile(&self, graph: &Graph, runs: usize, precision: Precision) -> Result<Program> {
         let (model, bytes) = (graph.to_model(), graph.peak_bytes());
         let runs = runs.min(self.memory.room_for(bytes));
-        self.memory.claim(bytes * self.schedule(runs, model.weight_count()).lanes);
-        self.sessions(&model, runs, precision, bytes > LARGE_VALUES)
+        let schedule = self.schedule(runs, model.weight_count());
+        self.memory.claim(bytes * schedule.lanes);
+        self.sessions(&model, &graph.kernels(), schedule, precision, bytes > LARGE_VALUES)
     }
 
     /// The same for a model as it is, whose shapes may be open.
     pub fn load(&self, model: &Model, runs: usize, precision: Precision) -> Result<Program> {
-        self.sessions(model, runs, precision, false)
+        self.sessions(model, &[], self.schedule(runs, model.weight_count()), precision, false)
     }
 
-    fn sessions(&self, model: &Model, runs: usize, precision: Precision, is_large: bool) -> Result<Program> {
-        let Schedule { lanes, threads } = self.schedule(runs, model.weight_count());
+    fn sessions(
+        &self,
+        model: &Model,
+        kernels: &[Arc<dyn Kernel>],
+        Schedule { lanes, threads }: Schedule,
+        precision: Precision,
+        is_large: bool,
+    ) -> Result<Program> {
         let options = SessionOptions { device: self.device, threads, precision, optimise: true, is_large };
         let model = model.to_bytes()?;
-        let sessions = self.map(&vec![(); lanes], |()| Session::new(&model, options).map(Mutex::new))?;
+        let sessions = self.map(&vec![(); lanes], |()| Session::new(&model, kernels, options).map(Mutex::new))?;
         Ok(Program { sessions })
     }
 }

@@ -33,7 +33,7 @@ fn phases<'g>(rebuild: &Rebuild<'g>, id: Id) -> Option<(Vec<Var<'g>>, Vec<usize>
             (regular && node.shape[1] >= MIN_CHANNELS)
                 .then(|| (each.map(|phase| one_phase(x, weight, window, &phase)).collect(), strides))
         }
-        (Op::Pointwise("Add"), &[x, bias]) if is_per_channel(bias, x) && x.shape() == node.shape => {
+        (Op::Pointwise("Add"), &[x, bias]) if bias.is_per_channel_of(x) => {
             inner().map(|(phases, strides)| (phases.into_iter().map(|phase| phase + bias).collect(), strides))
         }
         (Op::LeakyRelu(slope), _) => {
@@ -41,10 +41,6 @@ fn phases<'g>(rebuild: &Rebuild<'g>, id: Id) -> Option<(Vec<Var<'g>>, Vec<usize>
         }
         _ => None,
     }
-}
-
-fn is_per_channel(bias: Var, x: Var) -> bool {
-    bias.node().constant && bias.shape().iter().rev().take(x.rank().saturating_sub(2)).all(|&size| size == 1)
 }
 
 fn one_phase<'g>(x: Var<'g>, weight: Var<'g>, window: &Window, phase: &[usize]) -> Var<'g> {

@@ -85,7 +85,7 @@ impl Device {
     /// In order of preference. Left to itself, ort would turn a provider that fails into the CPU.
     pub(super) fn providers(self, precision: Precision) -> Vec<ExecutionProviderDispatch> {
         let cuda = ep::CUDA::default()
-            .with_tf32(precision == Precision::Fast)
+            .with_tf32(precision > Precision::Exact)
             .with_conv_algorithm_search(ep::cuda::ConvAlgorithmSearch::Heuristic);
         let providers = match self {
             Self::Cpu => vec![],

@@ -11,12 +11,16 @@
 //! # Ok::<(), gan_refine::Error>(())
 //! ```
 
+mod custom;
 mod device;
 mod install;
 mod library;
+mod precision;
 mod session;
 
+pub use custom::{Kernel, Threads, calling};
 pub use device::{Device, DeviceChoice};
 pub use install::{Build, PINNED_VERSION, cache_dir, install, offline};
 pub use library::{Library, Origin};
-pub use session::{Precision, Session, SessionOptions, evaluate};
+pub use precision::Precision;
+pub use session::{Session, SessionOptions, evaluate, evaluate_with};

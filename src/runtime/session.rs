@@ -3,7 +3,7 @@
 use std::{
     env,
     path::PathBuf,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::{Arc, Mutex, PoisonError, atomic::{AtomicUsize, Ordering}},
 };
 
 use ort::{
@@ -14,7 +14,7 @@ use ort::{
     value::{DynValue, TensorElementType, TensorRef},
 };
 
-use super::{Device, Library};
+use super::{Device, Kernel, Library, Precision, custom};
 use crate::{
     Error, Result,
     error::{invalid, unsupported},
@@ -23,15 +23,6 @@ use crate::{
 
 /// With this many values, even one run repays starting threads.
 const LARGE_MODEL: usize = 1 << 23;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Precision {
-    /// Full `f32` arithmetic.
-    #[default]
-    Exact,
-    /// The device may round inside products (TF32), which a gradient tolerates.
-    Fast,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct SessionOptions {
@@ -52,11 +43,15 @@ pub struct Session {
 }
 
 impl Session {
-    /// Loads a serialised model.
-    pub fn new(model: &[u8], options: SessionOptions) -> Result<Self> {
+    /// Loads a serialised model, with the kernels that it calls.
+    pub fn new(model: &[u8], kernels: &[Arc<dyn Kernel>], options: SessionOptions) -> Result<Self> {
         let library = Library::get()?;
         let level = if options.optimise { GraphOptimizationLevel::All } else { GraphOptimizationLevel::Disable };
         let profile = profile_prefix().filter(|_| options.optimise);
+        // The first session that has kernels registers their domain for the process, and races with any other.
+        static IS_REGISTERED: Mutex<bool> = Mutex::new(false);
+        let registering = (!kernels.is_empty()).then(|| IS_REGISTERED.lock().unwrap_or_else(PoisonError::into_inner));
+        let registering = registering.filter(|is_registered| !**is_registered);
         let build = || -> ort::Result<_> {
             let mut builder = ort::session::Session::builder(&library.environment)?
                 // With no provider named, ort's default policy would pick any efficient accelerator.
@@ -66,6 +61,9 @@ impl Session {
                 .with_intra_threads(options.threads)?
                 // Sessions take turns, so idle threads of one must not spin while another works.
                 .with_config_entry("session.force_spinning_stop", "1")?;
+            if !kernels.is_empty() {
+                builder = builder.with_operators(custom::domain(kernels, options.threads)?)?;
+            }
             if options.is_large && options.device == Device::Cpu {
                 // A pattern would claim the memory of the first run a second time, in one piece.
                 builder = builder.with_env_allocators()?.with_memory_pattern(false)?;
@@ -75,7 +73,9 @@ impl Session {
             }
             builder.commit_from_memory(model)
         };
-        Ok(Self { inner: build().map_err(|cause| blame(cause, options))?, options, profiled: profile.is_some() })
+        let inner = build().map_err(|cause| blame(cause, options))?;
+        registering.into_iter().for_each(|mut is_registered| *is_registered = true);
+        Ok(Self { inner, options, profiled: profile.is_some() })
     }
 
     /// Runs the model on named inputs and returns its outputs in order. Inputs that it does not have are ignored.
@@ -103,6 +103,11 @@ impl Drop for Session {
 
 /// Runs a model once on the CPU, whatever shapes its inputs declare.
 pub fn evaluate(model: &Model, inputs: &[(&str, Tensor)]) -> Result<Vec<Tensor>> {
+    evaluate_with(model, &[], inputs)
+}
+
+/// The same for a model that calls kernels.
+pub fn evaluate_with(model: &Model, kernels: &[Arc<dyn Kernel>], inputs: &[(&str, Tensor)]) -> Result<Vec<Tensor>> {
     // Fed as inputs, large weights are not copied.
     let (lent, kept): (Vec<_>, Vec<_>) = model.weights.iter().partition(|(_, weight)| weight.len() > 1024);
     let feeds: Vec<_> =
@@ -120,7 +125,7 @@ pub fn evaluate(model: &Model, inputs: &[(&str, Tensor)]) -> Result<Vec<Tensor>>
     let threads = if is_large { rayon::current_num_threads() } else { 1 };
     let options =
         SessionOptions { device: Device::Cpu, threads, precision: Precision::Exact, optimise: false, is_large };
-    Session::new(&model.to_bytes()?, options)?.run(&feeds)
+    Session::new(&model.to_bytes()?, kernels, options)?.run(&feeds)
 }
 
 fn lend(tensor: &Tensor) -> ort::Result<SessionInputValue<'_>> {

@@ -62,7 +62,7 @@ impl Refit {
             Ok((name.clone(), Adam::new(value, rate, BETAS)))
         };
         Ok(Self {
-            program: rewrite::compile(&graph, engine, PARTS, Precision::Fast)?,
+            program: rewrite::compile(&graph, engine, PARTS, Precision::Full)?,
             engine: engine.clone(),
             half,
             tensors: weights.iter().map(optimiser).collect::<Result<_>>()?,

@@ -79,7 +79,7 @@ proptest! {
             y = (10 * seed..).zip(decorations).fold(layer(y, kind, seed), |y, (seed, each)| decorate(y, each, seed));
         }
         let plain = builder.finish([("y", y)]);
-        let fast = rewrite::for_device(&rewrite::before_differentiation(&plain).unwrap(), Device::Cpu).unwrap();
+        let fast = rewrite::for_device(&rewrite::before_differentiation(&plain).unwrap(), Device::Cpu, Default::default()).unwrap();
         let [fast, plain] = [fast, plain].map(|graph| floats(&graph.evaluate(&[("x", random(5, &[2, 8, 4, 6]).into())]).unwrap()[0]));
         assert_close(&fast, &plain, tolerance::ROUNDING, "rewritten");
     }
@@ -94,7 +94,7 @@ fn a_dcgan_loses_its_batch_norm_and_transposed_convolutions() {
     assert_eq!(count(&graph, |op| *op == Op::MatMul), 1);
     assert_eq!(count(&graph, |op| matches!(op, Op::ConvTranspose(_))), 2);
 
-    let fast = rewrite::for_device(&graph, Device::Cpu).unwrap();
+    let fast = rewrite::for_device(&graph, Device::Cpu, Default::default()).unwrap();
     // The one that makes the three colour channels is quicker as it is.
     assert_eq!(count(&fast, |op| matches!(op, Op::ConvTranspose(_))), 1);
     assert!(fast.nodes().all(|(_, node)| !node.constant || matches!(node.op, Op::Constant(_))));

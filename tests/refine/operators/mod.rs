@@ -96,7 +96,7 @@ impl Case {
         self.check_derivative(&first, |inputs| floats(&first.evaluate(inputs).unwrap()[0]), "second derivative");
 
         let rewritten =
-            rewrite::for_device(&differentiate(&rewrite::before_differentiation(&graph).unwrap()).0, Device::Cpu);
+            rewrite::for_device(&differentiate(&rewrite::before_differentiation(&graph).unwrap()).0, Device::Cpu, Default::default());
         let [fast, plain] =
             [&rewritten.unwrap(), &first].map(|graph| floats(&graph.evaluate(&self.inputs).unwrap()[0]));
         assert_close(&fast, &plain, tolerance::ROUNDING, &format!("rewritten gradient of {}", self.title()));

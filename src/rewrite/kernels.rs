@@ -1,0 +1,70 @@
+//! Hands convolutions and products with constant weights to our CPU kernels, with the channels last.
+
+use std::sync::Arc;
+
+use ndarray::{Array3, Axis, Ix2, Ix4};
+
+use super::layout::{channels_first, channels_last};
+use crate::{
+    Result,
+    graph::{Graph, Node, Op, Var, WindowAxis},
+    kernel::{Dense, Depthwise, Multiplier, Number, Sliding},
+    onnx::DType,
+    runtime::{Kernel, Precision},
+};
+
+/// Constants must have been folded.
+pub fn replace_layers(graph: &Graph, precision: Precision) -> Result<Graph> {
+    graph.rewrite(|rebuild, id| {
+        let (node, operands) = (graph.node(id), rebuild.operands(graph.node(id)));
+        let is_plain = node.dtype == DType::F32 && !node.is_empty() && operands.iter().all(|x| x.element_count() > 0);
+        Ok(Multiplier::best(number(node, precision)).filter(|_| is_plain).and_then(|best| layer(node, &operands, best)))
+    })
+}
+
+/// Only the models' own layers are rounded. The distances of a kernel density would lose too many digits.
+fn number(node: &Node, precision: Precision) -> Number {
+    match (&node.origin, precision) {
+        (None, _) | (_, Precision::Exact | Precision::Full) => Number::F32,
+        (Some(_), Precision::Low) => Number::I8,
+        (Some(origin), Precision::Mixed) if origin.is_gradient => Number::I8,
+        (Some(_), Precision::Mixed | Precision::Half) => Number::I16,
+    }
+}
+
+fn layer<'g>(node: &Node, operands: &[Var<'g>], multiplier: Multiplier) -> Option<Var<'g>> {
+    let (x, weights) = (*operands.first()?, operands.get(1).and_then(|weights| weights.literal()));
+    let weights = weights.as_ref().and_then(|weights| weights.floats().ok());
+    let sliding = |axes: &[WindowAxis]| {
+        let is_transposed = matches!(node.op, Op::ConvTranspose(_) | Op::Upsample(_));
+        Some(Sliding { batch: x.size(0), input: x.spatial().try_into().ok()?, axes: axes.try_into().ok()?, is_transposed })
+    };
+    let kernel: Arc<dyn Kernel> = match &node.op {
+        Op::MatMul => {
+            let matrix = weights?.into_dimensionality::<Ix2>().ok()?.reversed_axes();
+            let rows = Sliding::rows(x.element_count() / matrix.ncols());
+            let dense = Dense::new(rows, matrix.insert_axis(Axis(1)).insert_axis(Axis(1)), multiplier);
+            return Some(x.builder().kernel(Arc::new(dense), &[x])[0].reshape(&node.shape));
+        }
+        Op::Conv(window) | Op::ConvTranspose(window) => {
+            let (sliding, weights) = (sliding(&window.axes)?, weights?.into_dimensionality::<Ix4>().ok()?);
+            // A dilated kernel would be multiplied with its gaps.
+            if window.groups == 1 && window.axes.iter().all(|axis| axis.dilation == 1) {
+                let order = if sliding.is_transposed { [1, 2, 3, 0] } else { [0, 2, 3, 1] };
+                Arc::new(Dense::new(sliding, weights.permuted_axes(order), multiplier))
+            } else if [x.size(1), node.shape[1]] == [window.groups; 2] {
+                Arc::new(Depthwise::new(sliding, weights.index_axis_move(Axis(1), 0)))
+            } else {
+                return None;
+            }
+        }
+        Op::Upsample(factors) | Op::Downsample(factors) => {
+            let axis = |(&stride, &output)| WindowAxis { stride, dilation: 1, offset: 0, output };
+            let sliding = sliding(&factors.iter().zip(&node.shape[2..]).map(axis).collect::<Vec<_>>())?;
+            let share = if sliding.is_transposed { 1.0 } else { 1.0 / (factors[0] * factors[1]) as f32 };
+            Arc::new(Depthwise::new(sliding, Array3::from_elem((x.size(1), factors[0], factors[1]), share).view()))
+        }
+        _ => return None,
+    };
+    Some(channels_first(x.builder().kernel(kernel, &[channels_last(x)])[0]))
+}
