@@ -12,7 +12,7 @@ use crate::{
     gan::{Generator, Hints, Pair, PixelRange, Prior, Space},
     graph::Engine,
     onnx::Model,
-    runtime::{DeviceChoice, cache_dir},
+    runtime::{DeviceChoice, Precision, cache_dir},
 };
 
 /// Commands that need both models make them required with [`requires_pair`].
@@ -110,9 +110,12 @@ pub(super) struct MethodArgs {
     /// Each step adds X * sqrt(2 * step size) * N(0, 1) [default: 0 for morph, else as published]
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     noise: Option<f32>,
-    /// morph: multiplies the measured steps. Less keeps more of the original, and more repairs harder [default: 1]
+    /// morph: repair samples, keeping their layout and colours. Less keeps more, and more repairs harder [default: 1 for a list from `refine scan`; else samples move freely]
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     strength: Option<f32>,
+    /// How far a step's arithmetic may round. Images are always exact [default: measured for morph, else full]
+    #[arg(long, value_enum, ignore_case = true)]
+    precision: Option<Precision>,
     /// paper: how many latents, and how many real samples, interact [default: 64]
     #[arg(long, value_name = "N")]
     group: Option<usize>,
@@ -166,7 +169,7 @@ impl MethodArgs {
             (None, GradientChoice::Graph) => Gradient::Graph,
             (None, GradientChoice::Finite) => Gradient::Finite,
         };
-        let Self { method, effort, divergence, steps, step_size, noise, strength, group, .. } = *self;
+        let Self { method, effort, divergence, steps, step_size, noise, strength, precision, group, .. } = *self;
         let (field, others) = (self.field.as_deref().map(Field::open).transpose()?, self.calibration.settings()?);
         Ok(Settings {
             method,
@@ -176,6 +179,7 @@ impl MethodArgs {
             step_size,
             noise,
             strength,
+            precision,
             group,
             field,
             gradient,
@@ -194,7 +198,7 @@ pub(super) struct MachineArgs {
     /// CPU threads [default: every core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// The memory to size batches for [default: what is free, or 8 on a GPU]
+    /// The memory to size batches for [default: what is free, or all of the GPUs']
     #[arg(long, value_name = "GB", value_parser = gigabytes)]
     memory: Option<usize>,
 }

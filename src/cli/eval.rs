@@ -14,15 +14,15 @@ use crate::{
     error::ensure,
     flow::Starts,
     job::{Evaluation, FeatureOptions, Subject},
-    metrics::{Baseline, Contents, NetworkChoice, ResizeRule, Source},
+    metrics::{Baseline, Contents, NetworkChoice, Provenance, ResizeRule, Source, Statistics},
     report::ScoreReport,
 };
 
 const DEFAULT_SEEDS: &str = "0-4999";
 
 const NEEDS_GEN: [&str; 4] = ["prior", "range", "image_shape", "class"];
-const NEEDS_DISC: [&str; 8] =
-    ["method", "divergence", "steps", "step_size", "noise", "group", "gradient", "grad_graph"];
+const NEEDS_DISC: [&str; 10] =
+    ["strength", "precision", "method", "divergence", "steps", "step_size", "noise", "group", "gradient", "grad_graph"];
 
 /// An option that would have no effect is an error.
 fn requires_models(arg: clap::Arg) -> clap::Arg {
@@ -140,8 +140,9 @@ fn evaluate(args: &Args, progress: Progress) -> Result<Outcome> {
 
 #[derive(clap::Args)]
 pub(super) struct StatsArgs {
-    /// The images: a folder, zip, npy or npz
-    set: PathBuf,
+    /// The images: a folder, zip, npy or npz. Several sets, or saved statistics, are merged
+    #[arg(required = true, value_name = "SET")]
+    sets: Vec<PathBuf>,
     #[command(flatten)]
     file: OutFile,
     /// Leave out each image's features. FID needs only `mu` and `sigma`, but the other metrics need them
@@ -154,17 +155,23 @@ pub(super) struct StatsArgs {
 }
 
 pub(super) fn stats(args: StatsArgs, progress: Progress) -> Result<Outcome> {
-    let (out, overwrite) = (&args.file.out, args.file.check([&args.set])?);
+    let (out, overwrite) = (&args.file.out, args.file.check(&args.sets)?);
     ensure!(SampleSet::extension(out) == "npz", "statistics are an npz file; end --out in .npz");
     let engine = args.machine.engine()?;
-    let source = engine.install(|| Source::open(&args.set))?;
-    ensure!(source.saved().is_none(), "{} holds statistics already; give the images", args.set.display());
-    let (count, embedder) =
-        (source.count().unwrap_or_default(), args.features.options().embedder(None, &engine, progress)?);
-    let statistics = source.into_cached_statistics(Some(&embedder), progress)?;
+    let sources = engine.install(|| args.sets.iter().map(|set| Source::open(set)).collect::<Result<Vec<_>>>())?;
+    let recipe = sources.iter().find_map(|source| Some(&source.saved()?.provenance.as_ref()?.recipe));
+    let has_images = sources.iter().any(|source| source.saved().is_none());
+    let embedder = has_images.then(|| args.features.options().embedder(recipe, &engine, progress)).transpose()?;
+    let part = |source: Source| {
+        Ok((source.path().display().to_string(), source.into_cached_statistics(embedder.as_ref(), progress)?))
+    };
+    let parts = sources.into_iter().map(part).collect::<Result<_>>()?;
+    let statistics = engine.install(|| Statistics::merged(parts))?;
     engine.install(|| {
         statistics.save(out, overwrite, if args.fid_only { Contents::Moments } else { Contents::Everything })
     })?;
-    say(format_args!("statistics of {count} images by {}: {}", embedder.recipe(), out.display()))?;
+    if let Some(Provenance { count, recipe, .. }) = &statistics.provenance {
+        say(format_args!("statistics of {count} images by {recipe}: {}", out.display()))?;
+    }
     Ok(Outcome::Done)
 }

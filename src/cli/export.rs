@@ -84,7 +84,10 @@ pub(super) struct CalibrateArgs {
 /// Hides the options that only a run of another method, or on a finished field, can use.
 fn for_calibration(arg: clap::Arg) -> clap::Arg {
     match arg.get_id().as_str() {
-        "method" | "group" | "field" | "strength" => arg.hide(true),
+        "method" | "group" | "field" => arg.hide(true),
+        "strength" => {
+            arg.help("Give 1 for a field that repairs samples. A run that follows it may choose another strength")
+        }
         "steps" => arg.help("The number of steps [default: measured]"),
         _ => requires_pair(arg),
     }
@@ -95,7 +98,10 @@ pub(super) fn calibrate(args: CalibrateArgs, progress: Progress) -> Result<Outco
     ensure!(SampleSet::extension(out) == "npz", "a field is an npz file; end --out in .npz");
     let (engine, settings) = (args.machine.engine()?, args.method.settings(None)?);
     ensure!(settings.field.is_none(), "`refine calibrate` makes a field; name it with --out");
-    ensure!(settings.strength.is_none(), "a field serves every strength; give --strength to the run that follows it");
+    ensure!(
+        settings.strength.is_none_or(|strength| strength == 1.0),
+        "a field for repairs serves every strength; give 1 here, and another to the run that follows it"
+    );
     let (pair, real) = args.models.diagnosed(args.real.as_deref(), &settings, &engine)?;
     let field = engine.memory.retrying(|| Field::new(&pair, real.as_ref(), &settings, &engine, progress))?;
     field.save(out, overwrite)?;

@@ -74,7 +74,10 @@ fn describe_network(role: &str, path: &Path, network: &Network) -> Result<()> {
     let (weights, work) = (model.weight_count() as f64 / 1e6, (graph.multiply_adds() / rows) as f64 / 1e6);
     line("size", format_args!("opset {}, {weights:.2} M weights, {work:.2} M multiply-adds a sample", model.opset()))?;
     let opaque = graph.nodes().filter(|(_, node)| matches!(node.op, Op::Opaque(..)));
-    opaque.filter_map(|(_, node)| Some(node.origin.clone()?.label)).unique().try_for_each(|origin| line("no rule", origin))
+    opaque
+        .filter_map(|(_, node)| Some(node.origin.clone()?.label))
+        .unique()
+        .try_for_each(|origin| line("no rule", origin))
 }
 
 fn line(name: &str, value: impl Display) -> Result<()> {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Progress, Result,
-    data::Seeds,
+    data::{Seeds, Shard},
     flow::{FULL_PILOT, Method, Real, Settings, Starts},
     gan::{Pair, Space},
     graph::Engine,
@@ -46,6 +46,9 @@ pub(super) struct DemoArgs {
     /// Start from these latents: an npy, or an npz with `z` or `w`, like projected_w.npz
     #[arg(long, value_name = "FILE")]
     latents: Option<PathBuf>,
+    /// Do only this share of the seeds, counting from 0 or from 1. Shards may share a folder
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
     #[command(flatten)]
     method: MethodArgs,
     #[command(flatten)]
@@ -87,6 +90,12 @@ fn refine(
         Some(path) => Starts::from_file(path, seeds, &pair.generator)?,
         None => Starts::from_seeds(seeds.map_or_else(|| DEFAULT_SEEDS.parse(), Ok)?),
     };
+    let settings = &settings.for_seeds(&starts.seeds);
+    let share = if let Some(shard) = args.shard { starts.sharded(shard, settings) } else { Some(starts) };
+    let Some(starts) = share else {
+        return say("this shard has no seeds: there are more shards than seeds, or groups of them")
+            .map(|()| Outcome::Done);
+    };
     let in_styles;
     let pair = if starts.are_styles() && pair.generator.hints.space.is_none() {
         in_styles =
@@ -100,7 +109,10 @@ fn refine(
     let job = Job { pair, real, starts: &starts, settings, sources };
     let report = job.run(engine, out, overwrite(args.overwrite), progress)?;
 
-    if report.plan.method == "lift" && real.is_none() && settings.step_size.or(settings.noise).is_none() {
+    if report.plan.method == "lift"
+        && real.is_none()
+        && settings.step_size.or(settings.noise).or(settings.strength).is_none()
+    {
         tracing::info!(
             "only low scores were lifted. With --real, samples also move toward your data, by a tested distance, and usually gain more"
         );
@@ -132,7 +144,7 @@ fn refine(
     let how =
         if plan.refines() { format!("{plan}, latents moved {:.3} RMS", report.distance) } else { plan.to_string() };
     say(format_args!("{count} sample{} in {} ({how})", plural(count), out.display()))?;
-    say(format_args!("report: {}", out.join("report.html").display()))?;
+    say(format_args!("report: {}", job::report_path(out, args.shard).display()))?;
     Ok(Outcome::Done)
 }
 

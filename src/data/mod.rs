@@ -20,6 +20,7 @@ mod picture;
 mod random;
 mod samples;
 mod seeds;
+mod shard;
 mod sheet;
 mod stamp;
 
@@ -32,5 +33,6 @@ pub use picture::{Picture, PictureShape};
 pub use random::{RandomState, Stream};
 pub use samples::SampleSet;
 pub use seeds::Seeds;
+pub use shard::Shard;
 pub(crate) use sheet::{contact_sheet, thumbnail};
 pub use stamp::Stamped;

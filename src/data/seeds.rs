@@ -1,6 +1,11 @@
 //! Lists of seeds, as typed on a command line or saved in a file.
 
-use std::{fs, ops::RangeInclusive, path::Path, str::FromStr};
+use std::{
+    fs,
+    ops::{Range, RangeInclusive},
+    path::Path,
+    str::FromStr,
+};
 
 use itertools::Itertools;
 use rangemap::RangeInclusiveSet;
@@ -15,9 +20,16 @@ const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 
 /// Different seeds, in the order of their first mention.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Seeds(Vec<RangeInclusive<u32>>);
+pub struct Seeds {
+    ranges: Vec<RangeInclusive<u32>>,
+    /// Whether `refine scan` listed them as the worst.
+    pub are_failures: bool,
+}
 
 impl Seeds {
+    /// How a scan's list starts.
+    pub const SCAN_HEADER: &str = "# refine-scan";
+
     /// A list such as `0-63,85`, or the path of a file that holds one.
     pub fn from_argument(argument: &str) -> Result<Self> {
         let path = Path::new(argument);
@@ -40,15 +52,28 @@ impl Seeds {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u32> + Send {
-        self.0.iter().cloned().flatten()
+        self.ranges.iter().cloned().flatten()
+    }
+
+    /// Those at some places of the list, if there are any.
+    pub fn at(&self, places: Range<usize>) -> Option<Self> {
+        let mut passed = 0;
+        let part = |range: &RangeInclusive<u32>| {
+            let first = passed;
+            passed += (range.end() - range.start()) as usize + 1;
+            let (from, to) = (places.start.max(first), places.end.min(passed));
+            let seed = |place: usize| range.start() + (place - first) as u32;
+            (from < to).then(|| seed(from)..=seed(to - 1))
+        };
+        Self::from_ranges(self.ranges.iter().filter_map(part).collect()).ok()
     }
 
     pub fn to_set(&self) -> RangeInclusiveSet<u32> {
-        self.0.iter().cloned().collect()
+        self.ranges.iter().cloned().collect()
     }
 
     pub fn count(&self) -> usize {
-        self.0.iter().map(|range| (range.end() - range.start()) as usize + 1).sum()
+        self.ranges.iter().map(|range| (range.end() - range.start()) as usize + 1).sum()
     }
 
     pub fn from_ranges(ranges: Vec<RangeInclusive<u32>>) -> Result<Self> {
@@ -62,7 +87,7 @@ impl Seeds {
             Some(next) if next == *b.start() => Ok(*a.start()..=*b.end()),
             _ => Err((a, b)),
         };
-        Ok(Self(fresh.into_iter().coalesce(join).collect()))
+        Ok(Self { ranges: fresh.into_iter().coalesce(join).collect(), are_failures: false })
     }
 }
 
@@ -77,7 +102,7 @@ impl FromStr for Seeds {
 impl std::fmt::Display for Seeds {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let write = |range: &RangeInclusive<u32>| [range.start(), range.end()].iter().dedup().join("-");
-        write!(f, "{}", self.0.iter().map(write).format(","))
+        write!(f, "{}", self.ranges.iter().map(write).format(","))
     }
 }
 
@@ -103,7 +128,7 @@ fn parse_file(text: &str) -> Result<Seeds> {
         };
         ranges.extend(listed.and_then(parse_list).map_err(|error| on_line(error, number))?);
     }
-    Seeds::from_ranges(ranges)
+    Ok(Seeds { are_failures: text.to_lowercase().contains(Seeds::SCAN_HEADER), ..Seeds::from_ranges(ranges)? })
 }
 
 fn on_line(error: Error, number: usize) -> Error {

@@ -28,9 +28,11 @@ impl Budget {
         let cost = pair.multiply_adds()?.max(1);
         let work = PILOT_WORK * if settings.effort == Effort::High { HIGH_EFFORT_FACTOR } else { 1 };
         let affordable = 1 << (work / cost).clamp(*PILOT_SIZES.start(), FULL_PILOT).ilog2();
+        // A repair is for few seeds, and each step undoes some of the last.
+        let steps = if settings.strength.is_some() { usize::MAX } else { SEED_WORK / cost };
         Ok(Self {
             pilot: settings.pilot.unwrap_or(affordable),
-            steps: settings.steps.unwrap_or((SEED_WORK / cost).clamp(*STEPS.start(), *STEPS.end())),
+            steps: settings.steps.unwrap_or(steps.clamp(*STEPS.start(), *STEPS.end())),
         })
     }
 

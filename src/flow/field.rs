@@ -22,7 +22,7 @@ use crate::{
 pub(super) const FORMAT: &str = "refine-field";
 const VERSION: u32 = 1;
 /// Part of the cache's keys. Raise it when calibration or diagnosis would choose otherwise.
-pub(super) const REVISION: u32 = 2;
+pub(super) const REVISION: u32 = 3;
 
 #[derive(Clone, Debug)]
 pub struct Field {
@@ -169,9 +169,20 @@ impl Field {
         if let Some(reason) = &self.plan.reason {
             tracing::warn!("samples are left unrefined: {reason}");
         }
-        let strength = context.settings.strength.unwrap_or(1.0);
-        let step_sizes = self.plan.step_sizes.iter().map(|size| size * strength).collect();
-        let plan = Plan { step_sizes, ..self.plan.clone() };
+        let Settings { strength, precision, ref gradient, .. } = *context.settings;
+        ensure!(
+            strength.is_none() || self.plan.strength.is_some() || !self.plan.refines(),
+            "this field moves samples freely. For a repair, make one with `refine calibrate --strength 1`"
+        );
+        let plan = Plan {
+            step_sizes: self.plan.step_sizes.iter().map(|size| size * strength.unwrap_or(1.0)).collect(),
+            strength: self.plan.strength.map(|usual| strength.unwrap_or(usual)),
+            precision: precision.unwrap_or(self.plan.precision),
+            ..self.plan.clone()
+        };
+        // The other sources have no gradient of the picture, so only their short steps keep the layout.
+        let is_anchored = plan.strength.is_some() && matches!(gradient, Gradient::Graph);
+        let context = &Context { precision: plan.precision, is_anchored, ..*context };
         match plan.lift {
             Some(measured) => lift::follow(context, plan, measured),
             None if self.charts.is_empty() => Ok(Flow::still(plan, context.tile)),
@@ -183,7 +194,7 @@ impl Field {
 /// Whatever can change a field by more than rounding.
 fn key(context: &Context, made_for: &MadeFor) -> Result<String> {
     let Context { pair, real, settings, budget, .. } = *context;
-    let Settings { effort, divergence, steps, step_size, noise, skip_diagnosis, .. } = *settings;
+    let Settings { effort, divergence, steps, step_size, noise, skip_diagnosis, precision, strength, .. } = *settings;
     let gradient = match &settings.gradient {
         Gradient::Supplied(model) => model.fingerprint(),
         other => other.name().into(),
@@ -191,7 +202,8 @@ fn key(context: &Context, made_for: &MadeFor) -> Result<String> {
     let counts =
         [budget.real_samples()].into_iter().chain((effort == Effort::High).then(|| morph::training_samples(pair)));
     let real = real.map(|real| counts.map(|count| real.digest(pair, count)).collect::<Result<Vec<_>>>()).transpose()?;
-    let settings = (effort, divergence, steps, step_size, noise, skip_diagnosis, gradient);
+    let settings = (effort, divergence, steps, step_size, noise, skip_diagnosis, gradient, strength.is_some());
+    let settings = (settings, precision, context.engine.device.rounded_precisions());
     let release = (env!("CARGO_PKG_VERSION"), REVISION);
     Ok(digest::of(format_args!("{release:?} {made_for:?} {} {budget:?} {settings:?} {real:?}", pair.generator.format)))
 }

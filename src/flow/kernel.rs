@@ -8,9 +8,6 @@ use crate::graph::Var;
 /// unless the points are centred, as whitened features are and raw scores are not.
 const MAX_DIRECT_WIDTH: usize = 32;
 
-/// Finite, so that it cannot make a NaN.
-const LEFT_OUT: f32 = -1e30;
-
 /// For each row of `points`, the log of the mean kernel over the rows of `others`, which are held constant.
 ///
 /// `own` has, for each point, the index of the row of `others` that is the point itself and is left out, or -1.
@@ -20,7 +17,9 @@ pub(super) fn log_density<'g>(points: Var<'g>, others: Var<'g>, own: Option<Var<
     let Some(own) = own else { return exponent.log_sum_exp(&[1]) - (count as f32).ln() };
     let indices = points.builder().constant(Array1::range(0.0f32, count as f32, 1.0));
     let is_own = own.indicator("Equal", indices);
-    (exponent + is_own * LEFT_OUT).log_sum_exp(&[1]) - (count as f32 - is_own.sum(&[1])).ln()
+    // Zero or infinity. A large factor would not fit 16-bit floats, and give NaN there.
+    let left_out = is_own / (1.0 - is_own);
+    (exponent - left_out).log_sum_exp(&[1]) - (count as f32 - is_own.sum(&[1])).ln()
 }
 
 fn squared_distances<'g>(a: Var<'g>, b: Var<'g>) -> Var<'g> {

@@ -7,9 +7,10 @@ use itertools::Itertools;
 use ndarray::{Array1, ArrayView2, Axis, s};
 
 use super::{
-    Context, Flow, Gradient, Lift, Plan,
+    Context, Flow, Gradient, Lift, Plan, anchor,
     grad_graph::provides,
     plan::{rounded, shrinking},
+    precision,
     step::{MANY_DIMENSIONS, Position, Rule, Step, Stride, row_rms},
 };
 use crate::{
@@ -87,7 +88,9 @@ pub(super) fn calibrate(context: &Context) -> Result<Plan> {
     };
     let mut lift = Lift { target_score: mean + rise + deviation / 2.0, score_deviation: deviation, slope: 1.0 };
     let (latents, before) = (latents.slice_move(s![..budget.probe(), ..]), before.slice_move(s![..budget.probe()]));
-    let step = Step::compile(context, &Ascent { readout: readout(context), lift }, tile, latents.nrows())?;
+    let rule = Ascent { readout: readout(context), lift };
+    let precision = precision::quickest(context, &rule, |_| vec![("slope", f32::MIN_POSITIVE.into())])?;
+    let step = Step::compile(&Context { precision, ..*context }, &rule, tile, latents.nrows())?;
     let advance = |z: ArrayView2<f32>, size, slope: f32| {
         step.run_all(context, Stride { size, noise: 0.0 }, 0, z, |_| vec![("slope", slope.into())])
     };
@@ -95,16 +98,27 @@ pub(super) fn calibrate(context: &Context) -> Result<Plan> {
     let slopes = slopes.sorted_by(f32::total_cmp).collect_vec();
     lift.slope = *slopes.get(slopes.len() / 2).ok_or_else(|| invalid!("the score's gradient is NaN everywhere"))?;
 
+    if settings.strength.is_some() {
+        // A repair's steps are all of one length, so that the worst seeds keep their layout too.
+        lift.slope = f32::MIN_POSITIVE;
+    }
+
     let steps = budget.steps;
     let plan = |first: f32| Plan {
         step_sizes: shrinking(first * scale, steps),
         noise: settings.noise.unwrap_or(0.0),
+        precision,
+        strength: settings.strength.map(|_| 1.0),
         pilot_samples: Some(budget.pilot),
         lift: Some(lift),
         ..Plan::named("lift")
     };
     if let Some(first) = settings.step_size {
         return Ok(plan(first));
+    }
+    if settings.strength.is_some() {
+        let downhill = step.downhill(context, latents.view(), |_| vec![("slope", lift.slope.into())])?;
+        return Ok(plan(anchor::first_step(context, latents.view(), downhill.view())? / scale));
     }
     let mut first = FIRST_STEP;
     for _ in 0..FLIGHTS {

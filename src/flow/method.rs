@@ -14,6 +14,7 @@ use crate::{
     data::{RandomState, Stream},
     gan::Pair,
     graph::Engine,
+    runtime::Precision,
 };
 
 #[derive(Clone, Copy)]
@@ -28,6 +29,10 @@ pub(super) struct Context<'a> {
     /// How many latents will be refined.
     pub count: usize,
     pub progress: Progress,
+    /// Of the steps.
+    pub precision: Precision,
+    /// Whether steps hold samples to their outlines.
+    pub is_anchored: bool,
 }
 
 /// A method that is ready to move blocks of latents.
@@ -64,7 +69,19 @@ impl<'a> Context<'a> {
     ) -> Result<Self> {
         settings.check()?;
         let (budget, tile) = (Budget::new(pair, settings)?, pair.tile(engine, settings.batch)?);
-        Ok(Self { pair, real, settings, engine, budget, tile, count: count.max(1), progress })
+        let precision = settings.precision.unwrap_or(Precision::Full);
+        Ok(Self {
+            pair,
+            real,
+            settings,
+            engine,
+            budget,
+            tile,
+            count: count.max(1),
+            progress,
+            precision,
+            is_anchored: false,
+        })
     }
 
     /// The rows of a block whose latents do not interact: a tile, or fewer where that would leave cores idle.

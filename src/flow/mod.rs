@@ -12,6 +12,7 @@
 //! # Ok::<(), gan_refine::Error>(())
 //! ```
 
+mod anchor;
 mod budget;
 mod check;
 mod diagnosis;
@@ -25,6 +26,7 @@ mod method;
 mod morph;
 mod peers;
 mod plan;
+mod precision;
 mod real;
 mod reference;
 mod refiner;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Divergence;
+use crate::runtime::Precision;
 
 /// The settings in force.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -15,6 +16,9 @@ pub struct Plan {
     /// One for each step.
     pub step_sizes: Vec<f32>,
     pub noise: f32,
+    pub precision: Precision,
+    /// For a repair, which holds samples to their layout and colours: the factor in the step sizes.
+    pub strength: Option<f32>,
     pub group: Option<usize>,
     /// For rejection: the mean number of proposals a seed.
     pub proposals: Option<usize>,
@@ -100,7 +104,8 @@ impl std::fmt::Display for Plan {
             (_, Some(proposals)) => write!(f, "{}, budget {proposals}", self.method),
             (1, _) => write!(f, "{}, 1 step", self.method),
             (steps, _) => write!(f, "{}, {steps} steps", self.method),
-        }
+        }?;
+        self.strength.iter().try_for_each(|strength| write!(f, ", as a repair of strength {strength}"))
     }
 }
 

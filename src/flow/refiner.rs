@@ -109,7 +109,8 @@ impl<'a> Refiner<'a> {
             }
             tick();
         };
-        let z = (self.flow.travel)(Journey { block: index, start: z0.view(), randoms: &mut randoms, visit })?;
+        let block = index + starts.shard.map_or(0, |(_, before)| before / rows);
+        let z = (self.flow.travel)(Journey { block, start: z0.view(), randoms: &mut randoms, visit })?;
         let used = s![..seeds.len(), ..];
         let mut block =
             Block { seeds: seeds.into(), z0: z0.slice_move(used), z: z.slice_move(used), failed: Vec::new(), paths };

@@ -49,7 +49,7 @@ pub fn scan(
 
 fn worst(context: &Context, starts: &Starts, count: usize) -> Result<Vec<Finding>> {
     let Context { pair, engine, budget, tile, progress, .. } = *context;
-    let reader = pair.compile_reader(engine, tile, starts.count().max(budget.pilot))?;
+    let reader = pair.compile_reader(engine, tile, starts.count().max(budget.pilot), context.precision)?;
     let remoteness = context.real.map(|real| {
         let real = RealReader::new(real, pair, engine, tile)?.draw(budget.real_samples(), 0)?;
         let pilot = reader.read_rows(context.pilot_latents(budget.pilot)?.view())?;

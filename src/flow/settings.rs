@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use super::{Divergence, Field, budget::PILOT_SIZES};
-use crate::{Result, error::ensure, onnx::Model};
+use crate::{Result, data::Seeds, error::ensure, onnx::Model, runtime::Precision};
 
+/// As in the authors' code.
+const PAPER_GROUP: usize = 64;
 const MAX_STEPS: usize = 10_000;
 const MAX_STRENGTH: f32 = 10.0;
 pub const MAX_BATCH: usize = 65_536;
@@ -58,8 +60,11 @@ pub struct Settings {
     pub steps: Option<usize>,
     pub step_size: Option<f32>,
     pub noise: Option<f32>,
-    /// For [`Method::Morph`]: multiplies the calibrated steps.
+    /// For [`Method::Morph`]: repair samples, holding them to their layout and colours, with steps this many times
+    /// the usual length.
     pub strength: Option<f32>,
+    /// Of the steps. Samples are always made in full precision.
+    pub precision: Option<Precision>,
     /// For [`Method::Paper`]: how many latents, and how many real samples, interact.
     pub group: Option<usize>,
     /// The latents that calibration moves.
@@ -86,6 +91,17 @@ impl Gradient {
 }
 
 impl Settings {
+    /// The seeds that a scan found are repaired, unless the settings ask for something that cannot repair.
+    pub fn for_seeds(&self, seeds: &Seeds) -> Self {
+        let can_repair = self.method == Method::Morph && self.effort == Effort::Normal && self.field.is_none();
+        Self { strength: self.strength.or((seeds.are_failures && can_repair).then_some(1.0)), ..self.clone() }
+    }
+
+    /// How many neighbouring seeds move together.
+    pub(super) fn interacting(&self) -> usize {
+        if self.method == Method::Paper { self.group.unwrap_or(PAPER_GROUP) } else { 1 }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         for (name, value) in [("--step-size", self.step_size), ("--noise", self.noise), ("--strength", self.strength)] {
             ensure!(
@@ -108,6 +124,10 @@ impl Settings {
             self.method == Method::Morph
                 || self.effort == Effort::Normal && self.field.is_none() && self.strength.is_none(),
             "--effort, --field and --strength belong to --method morph"
+        );
+        ensure!(
+            self.strength.is_none() || self.effort == Effort::Normal,
+            "a repair does not refit; leave out --effort high or --strength"
         );
         ensure!(
             self.field.is_none() || self.steps.is_none_or(|steps| steps == 0),

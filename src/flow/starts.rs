@@ -8,9 +8,10 @@ use std::{
 use itertools::Itertools;
 use ndarray::Array2;
 
+use super::Settings;
 use crate::{
     Result,
-    data::{NpyArray, Npz, RandomState, SampleSet, Seeds, Stream},
+    data::{NpyArray, Npz, RandomState, SampleSet, Seeds, Shard, Stream},
     error::{ensure, invalid},
     gan::{Generator, Prior},
 };
@@ -29,6 +30,8 @@ pub struct LatentsMeta {
 pub struct Starts {
     path: Option<PathBuf>,
     pub seeds: Seeds,
+    /// The shard that these are, and the seeds of the whole job before them.
+    pub shard: Option<(Shard, usize)>,
     stored: Option<Stored>,
 }
 
@@ -50,7 +53,7 @@ pub(super) struct Departure {
 
 impl Starts {
     pub fn from_seeds(seeds: Seeds) -> Self {
-        Self { path: None, seeds, stored: None }
+        Self { path: None, seeds, shard: None, stored: None }
     }
 
     /// Reads an npy, or the array `z` or else `w` of an npz. Rows are numbered by the npz's `seeds`, or else from 0, and
@@ -111,7 +114,18 @@ impl Starts {
                 "the latent of seed {seed} in {shown} is not finite"
             );
         }
-        Ok(Self { path: Some(path.into()), seeds, stored: Some(Stored { array: latents, rows, are_styles }) })
+        Ok(Self {
+            path: Some(path.into()),
+            seeds,
+            shard: None,
+            stored: Some(Stored { array: latents, rows, are_styles }),
+        })
+    }
+
+    /// One machine's share, if that holds any seeds. Latents that interact under the settings stay together.
+    pub fn sharded(self, shard: Shard, settings: &Settings) -> Option<Self> {
+        let places = shard.places(self.count(), settings.interacting().max(1));
+        Some(Self { shard: Some((shard, places.start)), seeds: self.seeds.at(places)?, ..self })
     }
 
     /// The file that the latents come from.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::{Context, finite::FiniteDifferences, source::Source};
+use super::{Context, anchor, finite::FiniteDifferences, source::Source};
 use crate::{
     Result,
     autodiff::gradient,
@@ -12,11 +12,13 @@ use crate::{
     graph::{Builder, Program, Var},
     onnx::Tensor,
     rewrite,
-    runtime::Precision,
 };
 
 /// From this many dimensions on, normal latents all have nearly the same length.
 pub(super) const MANY_DIMENSIONS: usize = 32;
+
+/// Short enough for a step to be straight, and long enough to survive rounding.
+const PROBING_STEP: f32 = 0.005;
 
 /// What distinguishes one method's step.
 pub(super) trait Rule {
@@ -85,8 +87,11 @@ impl Step {
             let energy = rule.energy(linear.values);
             let gradient = (linear.pull_back)(gradient(energy, linear.values)?)?;
             let (start, step_size) = (builder.input("start", &z.shape()), builder.input("step_size", &[]));
-            let mut moved = z - rule.descent(Position { z, start, energy, gradient, step_size })
-                + builder.input("noise", &z.shape());
+            let descent = rule.descent(Position { z, start, energy, gradient, step_size });
+            let mut moved = z - descent + builder.input("noise", &z.shape());
+            if context.is_anchored {
+                moved = moved - anchor::pull(&pair.generator, z, start, descent)?;
+            }
             if rule.keeps_length() && prior == Some(Prior::Normal) && z.size(1) >= MANY_DIMENSIONS {
                 moved = moved * (row_rms(z) / row_rms(moved));
             }
@@ -94,7 +99,7 @@ impl Step {
                 .finish([("moved", prior.map_or(moved, |prior| prior.confine(moved))), ("slopes", row_rms(gradient))])
         };
         let finite = if let Source::Finite(finite) = source { Some(finite) } else { None };
-        Ok(Self { program: rewrite::compile(&graph, engine, runs, std::env::var("PREC").map_or(Precision::Full, |p| clap::ValueEnum::from_str(&p, true).unwrap()))?, finite, rows })
+        Ok(Self { program: rewrite::compile(&graph, engine, runs, context.precision)?, finite, rows })
     }
 
     /// Each latent draws its noise from its own generator, so its path does not depend on its place in a batch.
@@ -116,6 +121,17 @@ impl Step {
         }
         let outputs = self.program.run(&inputs)?;
         Ok(Moved { z: matrix(&outputs[0])?, slopes: matrix(&outputs[1])? })
+    }
+
+    /// How each of our own latents moves for each unit of step size. `feeds` gets the number of rows in a tile.
+    pub fn downhill(
+        &self,
+        context: &Context,
+        z: ArrayView2<f32>,
+        feeds: impl Fn(usize) -> Feeds + Sync,
+    ) -> Result<Array2<f32>> {
+        let moved = self.run_all(context, Stride { size: PROBING_STEP, noise: 0.0 }, 0, z, |rows| feeds(rows.len()))?;
+        Ok((moved.z - z) / PROBING_STEP)
     }
 
     /// Step `number` for any number of our own latents, on all threads. `feeds` gets the indices of a tile's rows.

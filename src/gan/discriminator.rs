@@ -126,7 +126,9 @@ impl Discriminator {
         let samples = || Ok(entry.arrange(generator.as_in_training(count)?.view()));
         let frozen = batch_statistic::freeze(&original, group, samples)?;
         let has_frozen_statistic = frozen.is_some();
-        original.model = frozen.unwrap_or(original.model);
+        if let Some(model) = frozen {
+            original = Untouched { model, first_block: None, ..original };
+        }
         let network = Network::verified(original, adapt)?;
 
         let (_, unit) = network.unit()?;

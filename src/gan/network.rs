@@ -54,9 +54,10 @@ impl Network {
         Self::verified(Untouched::new(model, witness, class)?, adapt)
     }
 
-    pub(super) fn verified(original: Untouched, adapt: Adapter) -> Result<Self> {
+    pub(super) fn verified(mut original: Untouched, adapt: Adapter) -> Result<Self> {
         let unit = original.unit;
-        let (first, second) = (original.run(0..unit)?, original.run(unit..2 * unit)?);
+        let first = original.first_block.take().map_or_else(|| original.run(0..unit), Ok)?;
+        let second = original.run(unit..2 * unit)?;
         // Three blocks, so that rows which are swapped or repeated show. Large rows can afford two.
         let size = original.witness[0].1.len() / original.witness[0].1.shape()[0];
         let blocks = if size.max(first.len() / unit) > LARGE_ROW { 2 } else { 3 };

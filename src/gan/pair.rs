@@ -12,6 +12,7 @@ use crate::{
     error::ensure,
     graph::{Engine, Var},
     onnx::{Model, Port, Tensor},
+    runtime::Precision,
 };
 
 #[derive(Clone)]
@@ -94,8 +95,8 @@ impl Pair {
     }
 
     /// A program from latents to the whole [`Reading`](super::Reading) of their clipped samples.
-    pub fn compile_reader(&self, engine: &Engine, tile: usize, total: usize) -> Result<Tiled> {
-        Tiled::compile(engine, tile, self.generator.latent_size(), total, |z| {
+    pub fn compile_reader(&self, engine: &Engine, tile: usize, total: usize, precision: Precision) -> Result<Tiled> {
+        Tiled::compile_in(precision, engine, tile, self.generator.latent_size(), total, |z| {
             Ok(self.discriminator.apply(self.generator.clip(self.generator.apply(z)?))?.into())
         })
     }

@@ -40,7 +40,7 @@ pub fn tile_rows(engine: &Engine, graphs: &[(usize, Graph)], wanted: Option<usiz
     graphs.iter().fold(1 << tile.ilog2(), |tile: usize, (rows, _)| tile.next_multiple_of(*rows))
 }
 
-/// A program that treats each row of its one input alike, in full precision.
+/// A program that treats each row of its one input alike.
 pub struct Tiled {
     program: Program,
     engine: Engine,
@@ -48,8 +48,19 @@ pub struct Tiled {
 }
 
 impl Tiled {
-    /// `build` gets a `[tile, width]` input. `total` is about how many rows will be run.
+    /// In full precision. `build` gets a `[tile, width]` input. `total` is about how many rows will be run.
     pub fn compile(
+        engine: &Engine,
+        tile: usize,
+        width: usize,
+        total: usize,
+        build: impl for<'g> FnOnce(Var<'g>) -> Result<Vec<Var<'g>>>,
+    ) -> Result<Self> {
+        Self::compile_in(Precision::Exact, engine, tile, width, total, build)
+    }
+
+    pub fn compile_in(
+        precision: Precision,
         engine: &Engine,
         tile: usize,
         width: usize,
@@ -60,7 +71,7 @@ impl Tiled {
         let outputs = build(builder.input("rows", &[tile, width]))?;
         let graph =
             builder.finish(outputs.into_iter().enumerate().map(|(index, output)| (format!("output{index}"), output)));
-        let program = rewrite::compile(&graph, engine, total.div_ceil(tile), Precision::Exact)?;
+        let program = rewrite::compile(&graph, engine, total.div_ceil(tile), precision)?;
         Ok(Self { program, engine: engine.clone(), tile })
     }
 

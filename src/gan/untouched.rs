@@ -29,6 +29,8 @@ pub(super) struct Untouched {
     pub unit: usize,
     /// The random nodes that were made constant.
     pub frozen_noise: usize,
+    /// The result of the first `unit` rows, while the model is the one that gave it.
+    pub first_block: Option<Vec<f32>>,
 }
 
 impl Untouched {
@@ -40,16 +42,20 @@ impl Untouched {
         if let Some(node) = model.nodes.iter().filter(|node| node.is("BatchNormalization")).find(is_training) {
             return Err(unsupported!("{} is in training mode. Export the model again after `.eval()`", node.label()));
         }
-        let mut loaded = Self { model, witness, class, unit: 1, frozen_noise: 0 };
+        let mut loaded = Self { model, witness, class, unit: 1, frozen_noise: 0, first_block: None };
         let trials = declared.as_ref().map_or(TRIAL_BATCHES, std::slice::from_ref);
-        let unit = trials.iter().map(|&unit| loaded.run(0..unit).map(|_| unit)).find_or_first(Result::is_ok);
-        loaded.unit = unit.expect("there is a size to try").map_err(|error: Error| match class {
-            Some(class) if loaded.is_conditional() => error.about(format!("with --class {class}")),
-            _ => error,
-        })?;
+        let unit = trials
+            .iter()
+            .map(|&unit| loaded.run(0..unit).map(|block| (unit, Some(block))))
+            .find_or_first(Result::is_ok);
+        (loaded.unit, loaded.first_block) =
+            unit.expect("there is a size to try").map_err(|error: Error| match class {
+                Some(class) if loaded.is_conditional() => error.about(format!("with --class {class}")),
+                _ => error,
+            })?;
         let mut model = loaded.model.clone();
         let frozen_noise = noise::freeze(&mut model, &loaded.all_feeds(0..loaded.unit)?, loaded.unit)?;
-        Ok(Self { model, frozen_noise, ..loaded })
+        Ok(Self { model, frozen_noise, first_block: loaded.first_block.filter(|_| frozen_noise == 0), ..loaded })
     }
 
     /// The first output for the chosen witness rows.

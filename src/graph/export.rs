@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use itertools::{Itertools, izip};
 
 use super::{Graph, Id, Native, Node, Op, Opaque, Span, Window, WindowAxis};
-use crate::{onnx::{Model, NodeProto, Port, Tensor}, runtime};
+use crate::{
+    onnx::{Model, NodeProto, Port, Tensor},
+    runtime,
+};
 
 /// The opset that is written, unless an opaque node needs a later one. Nothing written changes from here to 23.
 pub(super) const OPSET: i64 = 18;
@@ -15,7 +18,13 @@ const STEEP: f32 = 1e30;
 
 impl Graph {
     pub fn to_model(&self) -> Model {
-        let mut exporter = Exporter { graph: self, model: Model::default(), names: Vec::new(), calls: HashMap::new(), kernels: HashMap::new() };
+        let mut exporter = Exporter {
+            graph: self,
+            model: Model::default(),
+            names: Vec::new(),
+            calls: HashMap::new(),
+            kernels: HashMap::new(),
+        };
         exporter.model.opsets.insert(String::new(), OPSET);
         for (_, node) in self.nodes() {
             let name = exporter.value(node);

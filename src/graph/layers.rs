@@ -50,10 +50,10 @@ impl<'g> Var<'g> {
         self.shape().split_off(2)
     }
 
-    /// Whether this is a constant that is the same for all of a picture's pixels, like a bias.
+    /// Whether this is the same for all of a picture's pixels, like a bias.
     pub fn is_per_channel_of(self, x: Self) -> bool {
         let is_flat = self.shape().iter().rev().take(x.rank().saturating_sub(2)).all(|&size| size == 1);
-        self.node().constant && is_flat && broadcast(&self.shape(), &x.shape()) == Some(x.shape())
+        is_flat && broadcast(&self.shape(), &x.shape()) == Some(x.shape())
     }
 
     /// The window of a kernel that slides over this value with equal padding at both ends.

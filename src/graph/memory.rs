@@ -6,12 +6,13 @@ use std::sync::{
 };
 
 use super::{Graph, Op};
-use crate::{Error, Result, runtime::Device};
+use crate::{
+    Error, Result,
+    runtime::{Device, Gpu},
+};
 
 /// The rest is for the weights, the runtime's own buffers, and the other programs of a job.
 const SHARE_FOR_VALUES: f64 = 0.5;
-/// The runtime cannot say how much a GPU has free. This fits a small one, and a retry handles the others.
-const GPU_BYTES: usize = 8 << 30;
 
 /// Clones share one budget.
 #[derive(Clone)]
@@ -28,7 +29,8 @@ impl Memory {
         system.refresh_memory();
         let contained = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
         let free = system.available_memory().min(contained.unwrap_or(u64::MAX));
-        memory.set(if device == Device::Cpu { free as usize } else { GPU_BYTES });
+        let on_gpus = || Gpu::all().iter().map(|gpu| gpu.bytes).min().map(|least| least * Gpu::all().len());
+        memory.set(if device == Device::Cpu { free as usize } else { on_gpus().unwrap_or_default() });
         memory
     }
 

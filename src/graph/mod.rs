@@ -102,7 +102,8 @@ impl Graph {
 
     /// In the order in which its model numbers them.
     pub fn kernels(&self) -> Vec<Arc<dyn Kernel>> {
-        let all = self.nodes().filter_map(|(_, node)| if let Op::Native(kernel, _) = &node.op { Some(kernel) } else { None });
+        let all =
+            self.nodes().filter_map(|(_, node)| if let Op::Native(kernel, _) = &node.op { Some(kernel) } else { None });
         all.unique().map(|kernel| Arc::clone(&kernel.0)).collect()
     }
 

@@ -9,7 +9,10 @@ use std::{
 
 use ordered_float::OrderedFloat;
 
-use crate::{onnx::{DType, NodeProto, Tensor}, runtime::Kernel};
+use crate::{
+    onnx::{DType, NodeProto, Tensor},
+    runtime::Kernel,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {

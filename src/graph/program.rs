@@ -8,7 +8,7 @@ use super::{Graph, Memory};
 use crate::{
     Error, Result,
     onnx::{Model, Tensor},
-    runtime::{Device, DeviceChoice, Kernel, Precision, Session, SessionOptions},
+    runtime::{Device, DeviceChoice, Gpu, GpuSession, Kernel, Precision, Session, SessionOptions},
 };
 
 /// Each lane holds its own copy of the weights. Past this many in all, cores share operators instead.
@@ -24,7 +24,7 @@ pub struct Engine {
     pool: Arc<ThreadPool>,
 }
 
-/// How the cores are divided: `lanes` independent runs at once, each on `threads` cores.
+/// How the cores are divided: `lanes` independent runs at once, each on `threads` cores or on one GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Schedule {
     pub lanes: usize,
@@ -62,7 +62,7 @@ impl Engine {
     /// Separate runs keep a core's data in its own cache, so they are preferred while there are enough of them.
     pub fn schedule(&self, runs: usize, weights: usize) -> Schedule {
         if self.device != Device::Cpu {
-            return Schedule { lanes: 1, threads: 1 };
+            return Schedule { lanes: Gpu::all().len().min(runs).max(1), threads: 1 };
         }
         let most = runs.min(MAX_WEIGHTS_OVER_LANES / weights.max(1)).max(1);
         let lanes = (1..=most.min(self.threads())).rfind(|lanes| self.threads().is_multiple_of(*lanes)).unwrap_or(1);
@@ -91,25 +91,37 @@ impl Engine {
         precision: Precision,
         is_large: bool,
     ) -> Result<Program> {
-        let options = SessionOptions { device: self.device, threads, precision, optimise: true, is_large };
-        let model = model.to_bytes()?;
-        let sessions = self.map(&vec![(); lanes], |()| Session::new(&model, kernels, options).map(Mutex::new))?;
+        let options =
+            SessionOptions { device: self.device, threads, precision, optimise: true, is_large, ..Default::default() };
+        let model: Arc<[u8]> = model.to_bytes()?.into();
+        let sessions = self.map(&Vec::from_iter(0..lanes), |&lane| {
+            let run: Run = if self.device == Device::Cpu {
+                let mut session = Session::new(&model, kernels, options)?;
+                Box::new(move |inputs| session.run(inputs))
+            } else {
+                let mut session = GpuSession::new(Arc::clone(&model), &Gpu::all()[lane], options);
+                Box::new(move |inputs| session.run(inputs))
+            };
+            Ok(Mutex::new(run))
+        })?;
         Ok(Program { sessions })
     }
 }
 
+type Run = Box<dyn FnMut(&[(&str, Tensor)]) -> Result<Vec<Tensor>> + Send>;
+
 /// A graph loaded on a device. Threads may share it.
 pub struct Program {
-    sessions: Vec<Mutex<Session>>,
+    sessions: Vec<Mutex<Run>>,
 }
 
 impl Program {
     /// Returns the graph's outputs in order. Inputs that the graph does not have are ignored.
     pub fn run(&self, inputs: &[(&str, Tensor)]) -> Result<Vec<Tensor>> {
-        self.lane().run(inputs)
+        self.lane()(inputs)
     }
 
-    fn lane(&self) -> MutexGuard<'_, Session> {
+    fn lane(&self) -> MutexGuard<'_, Run> {
         let own = &self.sessions[rayon::current_thread_index().unwrap_or(0) % self.sessions.len()];
         let free = std::iter::once(own).chain(&self.sessions).find_map(|session| session.try_lock().ok());
         free.unwrap_or_else(|| own.lock().unwrap_or_else(PoisonError::into_inner))

@@ -205,6 +205,7 @@ impl Subject<'_> {
                 "step_size": step_size.map(|value| value.to_string()), "noise": noise.map(|value| value.to_string()),
             });
             entries.push(("refinement", refinement));
+            entries.extend(settings.precision.map(|precision| ("precision", json!(precision))));
             entries.extend(settings.strength.map(|strength| ("strength", json!(strength.to_string()))));
         }
         entries.into_iter().map(|(key, value)| (key.into(), value)).collect()

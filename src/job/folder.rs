@@ -9,8 +9,9 @@ use ndarray::Array2;
 
 use crate::{
     Result,
-    data::{Overwrite, Seeds, check_writable, is_same_file, write_atomically},
+    data::{Overwrite, Shard, check_writable, is_same_file, write_atomically},
     error::{FileContext, ensure},
+    flow::Starts,
     gan::{Generator, SampleFormat},
     report::{Gallery, Report},
 };
@@ -24,23 +25,39 @@ pub(super) struct Folder {
     pub path: PathBuf,
     pub overwrite: Overwrite,
     format: SampleFormat,
+    shard: Option<Shard>,
 }
 
 fn picture_name(seed: u32) -> String {
     format!("seed{seed:04}.png")
 }
 
+/// Shards share a folder, so each has its own name for the files of a whole run.
+fn sharded(folder: &Path, name: &str, shard: Option<Shard>) -> PathBuf {
+    folder.join(shard.map_or_else(|| name.into(), |shard| name.replace('.', &format!("-{shard}."))))
+}
+
+/// Where a run leaves the report for people.
+pub fn report_path(folder: &Path, shard: Option<Shard>) -> PathBuf {
+    sharded(folder, REPORT_HTML, shard)
+}
+
 impl Folder {
     /// Fails now if any file of the run would be refused.
-    pub fn check(path: &Path, overwrite: Overwrite, seeds: &Seeds, generator: &Generator) -> Result<Self> {
-        let folder = Self { path: path.into(), overwrite, format: generator.format };
+    pub fn check(path: &Path, overwrite: Overwrite, starts: &Starts, generator: &Generator) -> Result<Self> {
+        let folder = Self {
+            path: path.into(),
+            overwrite,
+            format: generator.format,
+            shard: starts.shard.map(|(shard, _)| shard),
+        };
         for name in [LATENTS, REPORT_JSON, REPORT_HTML].into_iter().chain(folder.has_vectors().then_some(VECTORS)) {
-            check_writable(&path.join(name), overwrite)?;
+            check_writable(&folder.file(name), overwrite)?;
         }
         if !path.exists() || folder.has_vectors() {
             return Ok(folder);
         }
-        let (wanted, mut others) = (seeds.to_set(), 0);
+        let (wanted, mut others) = (starts.seeds.to_set(), 0);
         for entry in fs::read_dir(path).writing(path)? {
             let name = entry.writing(path)?.file_name().to_string_lossy().into_owned();
             match name.strip_prefix("seed").and_then(|rest| rest.strip_suffix(".png")?.parse().ok()) {
@@ -49,7 +66,7 @@ impl Folder {
                 None => {}
             }
         }
-        if others > 0 {
+        if others > 0 && folder.shard.is_none() {
             tracing::warn!(
                 "{} keeps {others} images of other seeds, which this run's {LATENTS} and report will not list",
                 path.display()
@@ -58,10 +75,14 @@ impl Folder {
         Ok(folder)
     }
 
+    pub fn file(&self, name: &str) -> PathBuf {
+        sharded(&self.path, name, self.shard)
+    }
+
     /// Fails if the run would replace one of its own inputs, or add to the real samples.
     pub fn check_apart_from(&self, input: &Path) -> Result<()> {
         let absolute = std::path::absolute(&self.path).writing(&self.path)?;
-        let is_own = [LATENTS, VECTORS].iter().any(|name| is_same_file(&self.path.join(name), input));
+        let is_own = [LATENTS, VECTORS].iter().any(|name| is_same_file(&self.file(name), input));
         let is_inside =
             absolute.ancestors().take_while(|folder| !folder.ends_with("..")).any(|folder| is_same_file(folder, input));
         ensure!(
@@ -83,8 +104,8 @@ impl Folder {
 
     /// The JSON comes last, so that it marks a finished run.
     pub fn save_report(&self, report: &Report, gallery: &Gallery) -> Result<()> {
-        write_atomically(&self.path.join(REPORT_HTML), self.overwrite, |file| report.write_html(gallery, file))?;
-        write_atomically(&self.path.join(REPORT_JSON), self.overwrite, |file| report.write_json(file))
+        write_atomically(&self.file(REPORT_HTML), self.overwrite, |file| report.write_html(gallery, file))?;
+        write_atomically(&self.file(REPORT_JSON), self.overwrite, |file| report.write_json(file))
     }
 
     pub fn has_vectors(&self) -> bool {

@@ -67,11 +67,11 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn save(self) -> Result<()> {
-        let Folder { path, overwrite, .. } = self.folder;
+        let Folder { overwrite, .. } = self.folder;
         if self.folder.has_vectors() {
-            write_atomically(&path.join(VECTORS), *overwrite, |file| self.vectors.write_to(file))?;
+            write_atomically(&self.folder.file(VECTORS), *overwrite, |file| self.vectors.write_to(file))?;
         }
-        write_atomically(&path.join(LATENTS), *overwrite, |file| {
+        write_atomically(&self.folder.file(LATENTS), *overwrite, |file| {
             let meta = LatentsMeta {
                 prior: self.generator.prior,
                 class: self.generator.hints.class,

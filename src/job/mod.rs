@@ -33,6 +33,7 @@ use crate::{
 };
 pub use evaluation::{Evaluation, FeatureOptions, Subject};
 use folder::Folder;
+pub use folder::report_path;
 use ledger::Ledger;
 pub use scan::ScanFiles;
 use tally::Tally;
@@ -56,7 +57,7 @@ pub struct Sources {
 impl Job<'_> {
     /// Nothing is written until the folder has been checked and the method calibrated.
     pub fn run(&self, engine: &Engine, out: &Path, overwrite: Overwrite, progress: Progress) -> Result<Report> {
-        let mut folder = Folder::check(out, overwrite, &self.starts.seeds, &self.pair.generator)?;
+        let mut folder = Folder::check(out, overwrite, self.starts, &self.pair.generator)?;
         [self.starts.path(), self.real.map(Real::path)]
             .into_iter()
             .flatten()
@@ -73,7 +74,7 @@ impl Job<'_> {
         let calibration = started.elapsed().as_secs_f64();
 
         let render = generator.compile(engine, refiner.tile, count)?;
-        let mut tally = Tally::new(self.pair)?;
+        let mut tally = Tally::new(self.pair, count)?;
         let real_exhibit = self.real.map(|real| tally.real(real, self.pair, engine, refiner.tile)).transpose()?;
         let mut ledger = Ledger::new(folder, generator, self.starts)?;
         let finish = |mut block: Block| {

@@ -62,7 +62,7 @@ impl ScanFiles {
         write_atomically(&self.list, overwrite, |file| {
             let Hints { class, trunc, .. } = generator.hints;
             let options = [class.map(|class| format!(" --class {class}")), trunc.map(|psi| format!(" --trunc {psi}"))];
-            writeln!(file, "# refine-scan {VERSION}{}", options.iter().flatten().format(""))?;
+            writeln!(file, "{} {VERSION}{}", Seeds::SCAN_HEADER, options.iter().flatten().format(""))?;
             writeln!(file, "{}", findings.iter().map(|finding| finding.seed).format("\n"))
         })
     }

@@ -14,8 +14,10 @@ use crate::{
 /// The multiply-adds that scoring one set of samples may cost.
 const SCORING_WORK: usize = 20_000_000_000;
 const MIN_SCORED: usize = 8;
+/// Real pictures to set beside even one seed.
+const MIN_PICTURES: usize = 32;
 /// A scatter plot needs more than a histogram.
-const MAX_PICTURES: usize = 512;
+const MAX_PICTURES: usize = 256;
 const MAX_VECTORS: usize = 2048;
 const STOPS: usize = 8;
 
@@ -27,10 +29,13 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub fn new(pair: &Pair) -> Result<Self> {
+    /// For a job of `count` seeds.
+    pub fn new(pair: &Pair, count: usize) -> Result<Self> {
         let none = Array2::zeros((0, pair.generator.latent_size()));
-        let most =
-            if matches!(pair.generator.format, SampleFormat::Pictures { .. }) { MAX_PICTURES } else { MAX_VECTORS };
+        let most = match pair.generator.format {
+            SampleFormat::Pictures { .. } => count.clamp(MIN_PICTURES, MAX_PICTURES),
+            SampleFormat::Vectors { .. } => MAX_VECTORS,
+        };
         Ok(Self {
             first: Block { seeds: Vec::new(), z0: none.clone(), z: none, failed: Vec::new(), paths: Vec::new() },
             capacity: (SCORING_WORK / pair.multiply_adds()?.max(1)).clamp(MIN_SCORED, most),

@@ -41,7 +41,12 @@ thread_local! {
 
 impl Chain {
     /// The `inputs` broadcast to `space`. Each output is a value and a shape that it is summed to.
-    pub fn new(space: &[usize], inputs: &[Vec<usize>], instructions: Vec<Instruction>, outputs: Vec<(usize, Vec<usize>)>) -> Self {
+    pub fn new(
+        space: &[usize],
+        inputs: &[Vec<usize>],
+        instructions: Vec<Instruction>,
+        outputs: Vec<(usize, Vec<usize>)>,
+    ) -> Self {
         let results = outputs.iter().map(|(value, shape)| (*value, shape != space)).collect();
         let shapes = outputs.into_iter().map(|(_, shape)| shape).collect_vec();
         Self { instructions, results, walk: Walk::new(space, inputs.iter().chain(&shapes)), shapes }
@@ -57,9 +62,12 @@ impl Chain {
         for (row, column) in (0..rows).step_by(most).cartesian_product((0..columns).step_by(BLOCK)) {
             let (height, width) = (most.min(rows - row), BLOCK.min(columns - column));
             let count = height * width;
-            for (input, part, in_place, loaded, register) in izip!(inputs, &parts, &mut in_place, &mut loaded, &mut *registers) {
+            for (input, part, in_place, loaded, register) in
+                izip!(inputs, &parts, &mut in_place, &mut loaded, &mut *registers)
+            {
                 let start = part.start + part.offset(row, column);
-                *in_place = (part.has_columns && (height == 1 || part.row_stride > 0)).then(|| &input[start..][..count]);
+                *in_place =
+                    (part.has_columns && (height == 1 || part.row_stride > 0)).then(|| &input[start..][..count]);
                 // The first block is the largest, so what it loaded serves later ones.
                 if in_place.is_none() && loaded.replace(start) != Some(start) {
                     repeat(&input[start..], *part, &mut register.0[..count], width);
@@ -71,7 +79,8 @@ impl Chain {
                 function.apply(a, b, &mut later[0].0[..count]);
             }
             for (target, part, &(result, is_sum)) in izip!(&mut *targets, &parts[inputs.len()..], &self.results) {
-                let (values, target) = (&value(&in_place, registers, result)[..count], &mut target[part.offset(row, column)..]);
+                let (values, target) =
+                    (&value(&in_place, registers, result)[..count], &mut target[part.offset(row, column)..]);
                 if is_sum { add_up(values, width, *part, target) } else { target[..count].copy_from_slice(values) }
             }
         }
@@ -121,9 +130,12 @@ impl Kernel for Chain {
     fn run(&self, inputs: &[&[f32]], mut outputs: Vec<&mut [f32]>, threads: Threads) {
         let parts = |output: usize| self.walk.strips().map(move |strip| self.walk.part(inputs.len() + output, &strip));
         // Each strip has sums of its own, so the order of the additions does not depend on the threads.
-        let partial = |(output, &(_, is_sum)): (usize, &(usize, bool))| is_sum.then(|| vec![0.0; parts(output).map(|part| part.size).sum()]);
+        let partial = |(output, &(_, is_sum)): (usize, &(usize, bool))| {
+            is_sum.then(|| vec![0.0; parts(output).map(|part| part.size).sum()])
+        };
         let mut partials = self.results.iter().enumerate().map(partial).collect_vec();
-        let mut rest = izip!(&mut outputs, &mut partials).map(|(whole, sums)| sums.as_deref_mut().unwrap_or(whole)).collect_vec();
+        let mut rest =
+            izip!(&mut outputs, &mut partials).map(|(whole, sums)| sums.as_deref_mut().unwrap_or(whole)).collect_vec();
         let tasks = self.walk.strips().map(|strip| {
             let size = |value: usize| self.walk.part(value, &strip).size;
             let targets = (inputs.len()..).zip(&mut rest).filter_map(|(value, rest)| rest.split_off_mut(..size(value)));
@@ -138,7 +150,9 @@ impl Kernel for Chain {
         for (index, (output, partials)) in outputs.into_iter().zip(partials).enumerate() {
             let Some(mut partials) = partials.as_deref() else { continue };
             output.fill(0.0);
-            parts(index).for_each(|part| add_to(&mut output[part.start..], partials.split_off(..part.size).unwrap_or_default()));
+            parts(index).for_each(|part| {
+                add_to(&mut output[part.start..], partials.split_off(..part.size).unwrap_or_default())
+            });
         }
     }
 }

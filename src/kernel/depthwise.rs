@@ -40,14 +40,24 @@ impl Depthwise {
 
     /// Computes the pixel's channels from `first` on in runs of `N`, and returns where it stopped.
     #[inline(always)]
-    fn runs<const N: usize>(&self, sample: &[f32], terms: [&[(usize, usize)]; 2], pixel: &mut [f32], first: usize) -> usize {
+    fn runs<const N: usize>(
+        &self,
+        sample: &[f32],
+        terms: [&[(usize, usize)]; 2],
+        pixel: &mut [f32],
+        first: usize,
+    ) -> usize {
         let (runs, _) = pixel[first..].as_chunks_mut::<N>();
         for (run, channel) in runs.iter_mut().zip((first..).step_by(N)) {
             let mut sums = [0.0; N];
-            for (row, column) in iproduct!(terms[0], terms[1]) {
-                let values = &sample[row.0 + column.0 + channel..][..N];
-                let weights = &self.weights[row.1 + column.1 + channel..][..N];
-                (0..N).for_each(|lane| sums[lane] = values[lane].mul_add(weights[lane], sums[lane]));
+            for row in terms[0] {
+                let (line, filter) = (&sample[row.0 + channel..], &self.weights[row.1 + channel..]);
+                for column in terms[1] {
+                    let (values, weights) = (&line[column.0..][..N], &filter[column.1..][..N]);
+                    for lane in 0..N {
+                        sums[lane] = values[lane].mul_add(weights[lane], sums[lane]);
+                    }
+                }
             }
             *run = sums;
         }
@@ -70,6 +80,7 @@ impl Kernel for Depthwise {
         threads.each(lines.zip(outputs[0].chunks_mut(columns.len() * channels)), |((sample, row), line)| {
             vectorised!(for (column, pixel) in columns.iter().zip(line.chunks_mut(channels)) {
                 let done = self.runs::<64>(sample, [row, column], pixel, 0);
+                let done = self.runs::<32>(sample, [row, column], pixel, done);
                 let done = self.runs::<16>(sample, [row, column], pixel, done);
                 let done = self.runs::<3>(sample, [row, column], pixel, done);
                 self.runs::<1>(sample, [row, column], pixel, done);

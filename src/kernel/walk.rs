@@ -52,7 +52,10 @@ impl Walk {
             };
             axes.iter().map(stride).collect_vec().into_iter().rev().collect()
         };
-        Self { sizes: axes.iter().rev().map(|axis| axis.0).collect(), strides: (0..shapes.len()).map(strides).collect() }
+        Self {
+            sizes: axes.iter().rev().map(|axis| axis.0).collect(),
+            strides: (0..shapes.len()).map(strides).collect(),
+        }
     }
 
     pub fn columns(&self) -> usize {

@@ -120,16 +120,15 @@ impl Gatherer {
     pub fn finish(self, recipe: &Recipe, content: Option<String>) -> Result<Statistics> {
         let count = self.count;
         // The mean divergence of each sample's classes from the overall ones, as a difference of entropies.
-        let score = |(totals, entropies): (Array1<f64>, f64)| {
-            (entropy(&(totals / count as f64)) - entropies / count as f64).exp()
-        };
-        let provenance =
-            Provenance { recipe: recipe.clone(), count, content, inception_score: self.classes.map(score) };
+        let means = self.classes.map(|(totals, entropies)| (totals / count as f64, entropies / count as f64));
+        let inception_score = means.as_ref().map(|(classes, mean_entropy)| (entropy(classes) - mean_entropy).exp());
+        let mean_classes = means.map(|(classes, _)| classes.to_vec());
+        let provenance = Provenance { recipe: recipe.clone(), count, content, inception_score, mean_classes };
         let features = Array2::from_shape_vec((count, self.features.len() / count.max(1)), self.features);
         Statistics::from_features(features.map_err(|cause| invalid!("{cause}"))?, Some(provenance))
     }
 }
 
-fn entropy(probabilities: &Array1<f64>) -> f64 {
+pub(super) fn entropy(probabilities: &Array1<f64>) -> f64 {
     probabilities.iter().filter(|&&p| p > 0.0).map(|p| -p * p.ln()).sum()
 }

@@ -16,6 +16,7 @@ mod fid;
 mod gate;
 mod hub;
 mod judge;
+mod merge;
 mod networks;
 mod pairwise;
 mod resize;

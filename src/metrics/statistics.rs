@@ -50,6 +50,8 @@ pub struct Provenance {
     /// A digest of the samples, if they came from files.
     pub content: Option<String>,
     pub inception_score: Option<f64>,
+    /// The mean of the class probabilities, which merging that score needs.
+    pub mean_classes: Option<Vec<f64>>,
 }
 
 pub struct Statistics {
@@ -82,6 +84,10 @@ impl Statistics {
         Ok(Self { provenance, data: Data::Features(features) })
     }
 
+    pub(super) fn from_moments(moments: Moments, provenance: Option<Provenance>) -> Self {
+        Self { provenance, data: Data::Moments(moments) }
+    }
+
     /// `None` if the file is some other npz.
     pub fn read(npz: &mut Npz) -> Result<Option<Self>> {
         let (provenance, path) = (npz.meta::<Provenance>(FORMAT, VERSION)?, npz.path().display().to_string());
@@ -103,7 +109,7 @@ impl Statistics {
         let (mean, covariance) = (Col::from_iter(mean.read()?), covariance.read()?);
         let covariance = Mat::from_fn(width, width, |i, j| covariance[[i, j]]);
         ensure!(mean.is_all_finite() && covariance.is_all_finite(), "{path} has NaN or infinite values; make it again");
-        Ok(Some(Self { provenance, data: Data::Moments(Moments { mean, covariance }) }))
+        Ok(Some(Self::from_moments(Moments { mean, covariance }, provenance)))
     }
 
     pub fn save(&self, path: &Path, overwrite: Overwrite, contents: Contents) -> Result<()> {

@@ -15,9 +15,20 @@ pub fn fold(graph: &Graph) -> Result<Graph> {
         Ok(match (&node.op, operands.as_slice()) {
             (Op::Conv(window), &[x, weight]) => unpadded(x, weight, window),
             (Op::Slice(spans), &[y]) if rebuild.used_once(node.inputs[0]) => thinned(y, spans),
+            (Op::Pointwise("Add"), &[y, bias])
+                if rebuild.used_once(node.inputs[0]) && is_zero(bias) && bias.is_per_channel_of(y) =>
+            {
+                Some(y)
+            }
             _ => None,
         })
     })
+}
+
+/// One exporter gives each filter a bias of zeros, which would hide it.
+fn is_zero(bias: Var) -> bool {
+    let literal = if let Op::Reshape(_) = bias.node().op { bias.input(0) } else { bias }.literal();
+    literal.is_some_and(|bias| bias.bytes().iter().all(|&byte| byte == 0))
 }
 
 fn unpadded<'g>(x: Var<'g>, weight: Var<'g>, window: &Window) -> Option<Var<'g>> {

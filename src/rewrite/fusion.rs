@@ -107,7 +107,8 @@ impl<'g> Fusion<'g> {
                 making.length += inner.map_or(0, |inner| inner.length);
             }
             let large = making.sources.iter().filter(|&&source| self.is_large(source, &link.space)).count();
-            let is_cheap = large <= 1 && making.length <= MAX_REPEATED || self.readers[id] == 1 && making.length < MAX_LENGTH;
+            let is_cheap =
+                large <= 1 && making.length <= MAX_REPEATED || self.readers[id] == 1 && making.length < MAX_LENGTH;
             if is_cheap && !self.is_needed_whole[id] { &mut inlined } else { &mut stored }.insert(id, making);
         }
         stored
@@ -123,7 +124,9 @@ impl<'g> Fusion<'g> {
                 let is_inside = |source: &Id| group.contains(source) && self.is_large(*source, space);
                 let is_shared = |source: &Id| group.iter().any(|member| stored[member].sources.contains(source));
                 sources.iter().all(|source| *source < group[0] || is_inside(source))
-                    && sources.iter().any(|source| is_inside(source) || self.is_large(*source, space) && is_shared(source))
+                    && sources
+                        .iter()
+                        .any(|source| is_inside(source) || self.is_large(*source, space) && is_shared(source))
             };
             match latest.filter(fits) {
                 Some(group) => group.push(id),
@@ -136,13 +139,20 @@ impl<'g> Fusion<'g> {
     fn chain(&self, inputs: &[Id], outputs: &[Id]) -> Chain {
         let (mut values, mut instructions) = (inputs.iter().copied().zip(0..).collect(), Vec::new());
         let shape = |&id: &Id| self.graph.node(id).shape.clone();
-        let results = outputs.iter().map(|id| (self.emit(*id, inputs.len(), &mut values, &mut instructions), shape(id)));
+        let results =
+            outputs.iter().map(|id| (self.emit(*id, inputs.len(), &mut values, &mut instructions), shape(id)));
         let results = results.collect_vec();
         Chain::new(&self.link(outputs[0]).space, &inputs.iter().map(shape).collect_vec(), instructions, results)
     }
 
     /// The number of a value in the chain, with the instructions that it needs added.
-    fn emit(&self, id: Id, inputs: usize, values: &mut HashMap<Id, usize>, instructions: &mut Vec<Instruction>) -> usize {
+    fn emit(
+        &self,
+        id: Id,
+        inputs: usize,
+        values: &mut HashMap<Id, usize>,
+        instructions: &mut Vec<Instruction>,
+    ) -> usize {
         if let Some(&value) = values.get(&id) {
             return value;
         }

@@ -7,7 +7,7 @@ use ndarray::{Array3, Axis, Ix2, Ix4};
 use super::layout::{channels_first, channels_last};
 use crate::{
     Result,
-    graph::{Graph, Node, Op, Var, WindowAxis},
+    graph::{Graph, Node, Op, Origin, Var, WindowAxis},
     kernel::{Dense, Depthwise, Multiplier, Number, Sliding},
     onnx::DType,
     runtime::{Kernel, Precision},
@@ -22,13 +22,12 @@ pub fn replace_layers(graph: &Graph, precision: Precision) -> Result<Graph> {
     })
 }
 
-/// Only the models' own layers are rounded. The distances of a kernel density would lose too many digits.
+/// What surrounds the models is rounded less, since a kernel's distances are small differences of large sums.
 fn number(node: &Node, precision: Precision) -> Number {
-    match (&node.origin, precision) {
-        (None, _) | (_, Precision::Exact | Precision::Full) => Number::F32,
-        (Some(_), Precision::Low) => Number::I8,
-        (Some(origin), Precision::Mixed) if origin.is_gradient => Number::I8,
-        (Some(_), Precision::Mixed | Precision::Half) => Number::I16,
+    match (precision, &node.origin) {
+        (Precision::Low, Some(_)) | (Precision::Mixed, Some(Origin { is_gradient: true, .. })) => Number::I8,
+        (Precision::Low, None) | (Precision::Mixed | Precision::Half, Some(_)) => Number::I16,
+        _ => Number::F32,
     }
 }
 
@@ -37,7 +36,12 @@ fn layer<'g>(node: &Node, operands: &[Var<'g>], multiplier: Multiplier) -> Optio
     let weights = weights.as_ref().and_then(|weights| weights.floats().ok());
     let sliding = |axes: &[WindowAxis]| {
         let is_transposed = matches!(node.op, Op::ConvTranspose(_) | Op::Upsample(_));
-        Some(Sliding { batch: x.size(0), input: x.spatial().try_into().ok()?, axes: axes.try_into().ok()?, is_transposed })
+        Some(Sliding {
+            batch: x.size(0),
+            input: x.spatial().try_into().ok()?,
+            axes: axes.try_into().ok()?,
+            is_transposed,
+        })
     };
     let kernel: Arc<dyn Kernel> = match &node.op {
         Op::MatMul => {

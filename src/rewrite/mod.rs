@@ -8,6 +8,7 @@ pub mod kernels;
 pub mod layout;
 pub mod modulation;
 pub mod resampling;
+pub mod slopes;
 pub mod subpixel;
 
 use crate::{
@@ -18,7 +19,8 @@ use crate::{
 
 /// Rewrites a forward graph in ways that make its gradient cheaper too.
 pub fn before_differentiation(graph: &Graph) -> Result<Graph> {
-    let passes = [modulation::unfuse, borders::fold, dense::replace_global_convolutions, affine::fold, resampling::fold];
+    let passes =
+        [modulation::unfuse, borders::fold, dense::replace_global_convolutions, affine::fold, resampling::fold];
     passes.into_iter().try_fold(graph.clone(), |graph, pass| pass(&graph))
 }
 
@@ -26,7 +28,7 @@ pub fn before_differentiation(graph: &Graph) -> Result<Graph> {
 pub fn for_device(graph: &Graph, device: Device, precision: Precision) -> Result<Graph> {
     let graph = graph.fold_constants()?;
     if device != Device::Cpu {
-        return Ok(graph);
+        return if device == Device::Tensorrt { slopes::as_comparisons(&graph) } else { Ok(graph) };
     }
     let ours = layout::postpone_transposes(&kernels::replace_layers(&graph, precision)?)?;
     // The runtime fuses what surrounds its own convolutions, and keeps that in its own layout.

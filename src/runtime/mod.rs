@@ -11,15 +11,20 @@
 //! # Ok::<(), gan_refine::Error>(())
 //! ```
 
+mod buffers;
+mod captured;
 mod custom;
 mod device;
+mod gpu;
 mod install;
 mod library;
 mod precision;
 mod session;
 
+pub use captured::GpuSession;
 pub use custom::{Kernel, Threads, calling};
 pub use device::{Device, DeviceChoice};
+pub use gpu::Gpu;
 pub use install::{Build, PINNED_VERSION, cache_dir, install, offline};
 pub use library::{Library, Origin};
 pub use precision::Precision;

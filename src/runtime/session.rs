@@ -3,7 +3,10 @@
 use std::{
     env,
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError, atomic::{AtomicUsize, Ordering}},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use ort::{
@@ -14,7 +17,7 @@ use ort::{
     value::{DynValue, TensorElementType, TensorRef},
 };
 
-use super::{Device, Kernel, Library, Precision, custom};
+use super::{Device, Kernel, Library, Precision, buffers::Buffers, custom, device::providers};
 use crate::{
     Error, Result,
     error::{invalid, unsupported},
@@ -24,9 +27,12 @@ use crate::{
 /// With this many values, even one run repays starting threads.
 const LARGE_MODEL: usize = 1 << 23;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct SessionOptions {
     pub device: Device,
+    pub gpu: i32,
+    /// Whether inputs and outputs keep fixed buffers. On a GPU, every node must then run there, and runs are captured.
+    pub is_bound: bool,
     /// Threads that share each operator.
     pub threads: usize,
     pub precision: Precision,
@@ -36,7 +42,15 @@ pub struct SessionOptions {
     pub is_large: bool,
 }
 
+impl SessionOptions {
+    /// Its provider cannot turn TF32 off, so what must be exact is left to CUDA.
+    pub(super) fn uses_tensorrt(self) -> bool {
+        self.device == Device::Tensorrt && self.precision > Precision::Exact
+    }
+}
+
 pub struct Session {
+    buffers: Option<Buffers>,
     inner: ort::session::Session,
     options: SessionOptions,
     profiled: bool,
@@ -47,6 +61,7 @@ impl Session {
     pub fn new(model: &[u8], kernels: &[Arc<dyn Kernel>], options: SessionOptions) -> Result<Self> {
         let library = Library::get()?;
         let level = if options.optimise { GraphOptimizationLevel::All } else { GraphOptimizationLevel::Disable };
+        let gpu = (options.device != Device::Cpu).then_some(options.gpu);
         let profile = profile_prefix().filter(|_| options.optimise);
         // The first session that has kernels registers their domain for the process, and races with any other.
         static IS_REGISTERED: Mutex<bool> = Mutex::new(false);
@@ -54,37 +69,59 @@ impl Session {
         let registering = registering.filter(|is_registered| !**is_registered);
         let build = || -> ort::Result<_> {
             let mut builder = ort::session::Session::builder(&library.environment)?
-                // With no provider named, ort's default policy would pick any efficient accelerator.
-                .with_auto_device(AutoDevicePolicy::PreferCPU)?
-                .with_execution_providers(options.device.providers(options.precision))?
+                .with_execution_providers(providers(options, model))?
                 .with_optimization_level(level)?
                 .with_intra_threads(options.threads)?
                 // Sessions take turns, so idle threads of one must not spin while another works.
                 .with_config_entry("session.force_spinning_stop", "1")?;
+            if gpu.is_none() {
+                // With no provider named, ort's default policy would pick any efficient accelerator.
+                builder = builder.with_auto_device(AutoDevicePolicy::PreferCPU)?;
+            }
+            if options.is_bound && gpu.is_some() {
+                builder = builder.with_config_entry("session.disable_cpu_ep_fallback", "1")?;
+            }
             if !kernels.is_empty() {
                 builder = builder.with_operators(custom::domain(kernels, options.threads)?)?;
             }
-            if options.is_large && options.device == Device::Cpu {
+            if options.is_large {
                 // A pattern would claim the memory of the first run a second time, in one piece.
-                builder = builder.with_env_allocators()?.with_memory_pattern(false)?;
+                builder = builder.with_memory_pattern(false)?;
+            }
+            if options.is_large && gpu.is_none() {
+                builder = builder.with_env_allocators()?;
             }
             if let Some(prefix) = &profile {
-                builder = builder.with_profiling(prefix)?.with_optimized_model_path(prefix.with_extension("onnx"))?;
+                builder = builder.with_profiling(prefix)?;
+            }
+            // An engine cannot be written as a graph.
+            if let Some(prefix) = profile.as_ref().filter(|_| !options.uses_tensorrt()) {
+                builder = builder.with_optimized_model_path(prefix.with_extension("onnx"))?;
             }
             builder.commit_from_memory(model)
         };
         let inner = build().map_err(|cause| blame(cause, options))?;
         registering.into_iter().for_each(|mut is_registered| *is_registered = true);
-        Ok(Self { inner, options, profiled: profile.is_some() })
+        let buffers =
+            options.is_bound.then(|| Buffers::new(&inner, gpu)).transpose().map_err(|cause| blame(cause, options))?;
+        Ok(Self { buffers, inner, options, profiled: profile.is_some() })
     }
 
     /// Runs the model on named inputs and returns its outputs in order. Inputs that it does not have are ignored.
-    pub fn run(&mut self, inputs: &[(&str, Tensor)]) -> Result<Vec<Tensor>> {
+    pub fn run(&mut self, inputs: &[(impl AsRef<str>, Tensor)]) -> Result<Vec<Tensor>> {
         let options = self.options;
+        if let Some(buffers) = &mut self.buffers {
+            return buffers
+                .run(&mut self.inner, inputs)
+                .map_err(|cause| blame(cause, options))?
+                .iter()
+                .map(copy_out)
+                .collect();
+        }
         let feeds = inputs
             .iter()
-            .filter(|(name, _)| self.inner.inputs().iter().any(|input| input.name() == *name))
-            .map(|(name, tensor)| Ok((*name, lend(tensor)?)))
+            .filter(|(name, _)| self.inner.inputs().iter().any(|input| input.name() == name.as_ref()))
+            .map(|(name, tensor)| Ok((name.as_ref(), lend(tensor)?)))
             .collect::<ort::Result<Vec<_>>>();
         let outputs = feeds.and_then(|feeds| self.inner.run(feeds)).map_err(|cause| blame(cause, options))?;
         outputs.iter().map(|(name, value)| copy_out(&value).map_err(|error| error.about(name))).collect()
@@ -123,8 +160,7 @@ pub fn evaluate_with(model: &Model, kernels: &[Arc<dyn Kernel>], inputs: &[(&str
     };
     let is_large = feeds.iter().map(|(_, tensor)| tensor.len()).sum::<usize>() > LARGE_MODEL;
     let threads = if is_large { rayon::current_num_threads() } else { 1 };
-    let options =
-        SessionOptions { device: Device::Cpu, threads, precision: Precision::Exact, optimise: false, is_large };
+    let options = SessionOptions { threads, is_large, ..SessionOptions::default() };
     Session::new(&model.to_bytes()?, kernels, options)?.run(&feeds)
 }
 

@@ -141,7 +141,7 @@ fn examine(context: &Context, real: &Real) -> Result<Findings> {
     }
 
     let real = RealReader::new(real, &pair, engine, tile)?.mended(findings.mending).draw(count, 0)?;
-    let reader = pair.compile_reader(engine, tile, count)?;
+    let reader = pair.compile_reader(engine, tile, count, context.precision)?;
     let read = |prior: Prior| reader.read_rows(prior.sample(Stream::Pilot, count, pair.generator.latent_size()).view());
     let needed = PRIOR_GAIN * (1.0 - INSIDE_BOX.powf(pair.generator.latent_size() as f64));
     let validation = Validation::new(&real, &read(findings.prior)?, 1.0);

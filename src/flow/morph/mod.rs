@@ -70,6 +70,8 @@ pub(super) fn calibrate(context: &Context, real: &RealReader) -> Result<(Plan, V
         divergence: Some(divergence),
         step_sizes: routes.iter().flat_map(|(route, _)| route.sizes.clone()).collect(),
         noise: settings.noise.unwrap_or(0.0),
+        precision: routes.iter().map(|(route, _)| route.precision).min().unwrap_or_default(),
+        strength: settings.strength.map(|_| 1.0),
         real_samples: Some(reading.count()),
         pilot_samples: Some(budget.pilot),
         stages: routes.iter().map(|(route, _)| route.stage).collect(),

@@ -16,12 +16,14 @@ use crate::{
     Result,
     error::ensure,
     flow::{
-        Context, Divergence, Stage, Trial,
+        Context, Divergence, Stage, Trial, anchor,
         plan::{rounded, shrinking},
+        precision,
         step::{Step, Stride},
     },
     gan::{Reading, Tiled},
     onnx::Tensor,
+    runtime::Precision,
 };
 
 pub(super) const HELD_OUT_EVERY: usize = 5;
@@ -48,6 +50,7 @@ pub(super) struct Pace {
 pub(super) struct Route {
     pub stage: Stage,
     pub sizes: Vec<f32>,
+    pub precision: Precision,
     /// The values of the real samples that define the flow.
     pub real: Array2<f32>,
     /// The pilot's values before each step.
@@ -87,7 +90,7 @@ pub(super) fn find_route(
     trials: &mut Vec<Trial>,
 ) -> Result<Result<Route, Refusal>> {
     let Context { pair, settings, budget, .. } = *context;
-    let reader = pair.compile_reader(context.engine, context.tile, latents.nrows())?;
+    let reader = pair.compile_reader(context.engine, context.tile, latents.nrows(), Precision::Exact)?;
     let start = Cloud { reading: reader.read_rows(latents.view())?, z: latents };
     ensure!(
         broken_rows(real).is_empty() && broken_rows(&start.reading).is_empty(),
@@ -103,19 +106,44 @@ pub(super) fn find_route(
     let deepest = deepest_usable_layer(context, &readings);
     let (mut stage, tells_apart) =
         if pace.refits == 0 { choose(context, &readings, deepest)? } else { score_alone(&readings)? };
-    if !tells_apart && settings.step_size.is_none() {
+    // Chosen seeds can be far worse than the rest, so a repair does not ask whether all samples would gain.
+    let is_repair = settings.strength.is_some();
+    if !tells_apart && settings.step_size.is_none() && !is_repair {
         return Ok(Err(Refusal::Indistinguishable));
     }
     let real = readings.real.features(stage.layer);
     let energy = Energy::new(&stage, divergence, real.view(), readings.pilot.features(stage.layer).view())?;
-    let step = Step::compile(context, &energy, context.tile, start.z.nrows())?;
+    let field = energy.field(readings.pilot.features(stage.layer).view());
+    let precision = precision::quickest(context, &energy, |rows| feeds(&field, vec![OUTSIDER; rows]))?;
+    let step = Step::compile(&Context { precision, ..*context }, &energy, context.tile, start.z.nrows())?;
+    // Sixteen bits read features well enough wherever a step can do with as few.
+    let reader = match precision >= Precision::Half && !is_repair {
+        true => pair.compile_reader(context.engine, context.tile, start.z.nrows(), Precision::Half)?,
+        false => reader,
+    };
     let (pilot, scale) = (Pilot { context, reader, start, energy, step }, pair.generator.deviation());
     let route = |stage: Stage, mut sizes: Vec<f32>, mut clouds: Vec<Cloud>| {
         clouds.truncate(stage.steps + 1);
         sizes.truncate(stage.steps);
         let end = clouds.pop().expect("a flight has a start").z;
-        Route { stage, sizes, real: real.clone(), track: clouds.iter().map(|cloud| pilot.values(cloud)).collect(), end }
+        Route {
+            stage,
+            sizes,
+            precision,
+            real: real.clone(),
+            track: clouds.iter().map(|cloud| pilot.values(cloud)).collect(),
+            end,
+        }
     };
+    if is_repair {
+        let (z, downhill) = pilot.downhill(&field)?;
+        let first = settings
+            .step_size
+            .map_or_else(|| anchor::first_step(context, z, downhill.view()), |size| Ok(size * scale))?;
+        // Only a few seeds move, so the generated density stays as it is.
+        let clouds = vec![pilot.start.clone(); pace.steps + 1];
+        return Ok(Ok(route(Stage { steps: pace.steps, ..stage }, shrinking(first, pace.steps), clouds)));
+    }
     if let Some(first) = settings.step_size {
         let sizes = shrinking(first * scale, pace.steps);
         let clouds = pilot.fly(&sizes)?;
@@ -123,7 +151,7 @@ pub(super) fn find_route(
     }
 
     let longest =
-        rounded((2.0 * pace.reach * pilot.best_length()? / (pace.steps + 1) as f32).min(pace.longest * scale));
+        rounded((2.0 * pace.reach * pilot.best_length(&field)? / (pace.steps + 1) as f32).min(pace.longest * scale));
     let judged = |reading: &Reading<Array2<f32>>| Reading {
         score: reading.score.clone(),
         layers: reading.layers[deepest..].into(),
@@ -163,16 +191,19 @@ impl Pilot<'_> {
         cloud.reading.select(0..self.energy.pilot_size).features(self.energy.layer)
     }
 
-    /// The RMS length at which the followers' energy is lowest along their gradient.
-    fn best_length(&self) -> Result<f32> {
-        let (Context { budget, .. }, scale) = (*self.context, self.context.pair.generator.deviation());
+    /// Some of the followers, and how they would move.
+    fn downhill(&self, field: &Tensor) -> Result<(ArrayView2<'_, f32>, Array2<f32>)> {
+        let budget = self.context.budget;
         let z = self.start.z.slice(s![budget.pilot..budget.pilot + budget.probe(), ..]);
-        let field = self.energy.field(self.values(&self.start).view());
-        let stride = Stride { size: LENGTHS[0], noise: 0.0 };
-        let moved = self.step.run_all(self.context, stride, 0, z, |rows| feeds(&field, vec![OUTSIDER; rows.len()]))?;
-        let (downhill, mut energies) = ((moved.z - z) / stride.size, Vec::<f32>::new());
+        Ok((z, self.step.downhill(self.context, z, |rows| feeds(field, vec![OUTSIDER; rows]))?))
+    }
+
+    /// The RMS length at which the followers' energy is lowest along their gradient.
+    fn best_length(&self, field: &Tensor) -> Result<f32> {
+        let ((z, downhill), scale) = (self.downhill(field)?, self.context.pair.generator.deviation());
+        let mut energies = Vec::<f32>::new();
         for length in LENGTHS {
-            energies.push(self.mean_energy((&z + &downhill * (length * scale)).view(), &field)?);
+            energies.push(self.mean_energy((&z + &downhill * (length * scale)).view(), field)?);
             if energies.len() > 2 && energies.last() > energies.iter().nth_back(1) {
                 break;
             }

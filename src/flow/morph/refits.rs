@@ -68,7 +68,7 @@ pub(super) fn extend(
     for number in 1..=REFITS {
         for (route, weights) in &routes[followed..] {
             let pair = pair.refitted(weights)?;
-            let context = Context { pair: &pair, count, ..*context };
+            let context = Context { pair: &pair, count, precision: route.precision, ..*context };
             let legs = legs(&context, &route.stage, divergence, &route.real, &route.track, tile)?;
             for (index, ((step, feeds), &size)) in legs.iter().zip(&route.sizes).enumerate() {
                 let stride = Stride { size, noise: context.settings.noise.unwrap_or(0.0) };

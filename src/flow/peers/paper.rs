@@ -21,7 +21,6 @@ use crate::{
 const STEPS: usize = 25;
 const STEP_SIZE: f32 = 0.5;
 const NOISE: f32 = 0.01;
-const GROUP: usize = 64;
 
 const MAX_GROUP: usize = 4096;
 
@@ -49,7 +48,7 @@ impl Rule for GroupRule {
 pub(super) fn prepare<'a>(context: &Context<'a>) -> Result<Flow<'a>> {
     let settings = context.settings;
     let real = context.real.ok_or_else(|| invalid!("--method paper needs real samples; give them with --real"))?;
-    let group = settings.group.unwrap_or(GROUP);
+    let group = settings.interacting();
     ensure!((2..=MAX_GROUP).contains(&group), "--group must be from 2 to {MAX_GROUP}");
     let real = RealReader::new(real, context.pair, context.engine, context.tile)?;
     let rule = GroupRule { divergence: settings.divergence, real_samples: group.min(real.count()) };
@@ -57,6 +56,7 @@ pub(super) fn prepare<'a>(context: &Context<'a>) -> Result<Flow<'a>> {
         divergence: Some(settings.divergence),
         step_sizes: vec![settings.step_size.unwrap_or(STEP_SIZE); settings.steps.unwrap_or(STEPS)],
         noise: settings.noise.unwrap_or(NOISE),
+        precision: context.precision,
         group: Some(group),
         real_samples: Some(rule.real_samples),
         ..Plan::named("paper")

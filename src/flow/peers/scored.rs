@@ -57,6 +57,7 @@ fn plan(context: &Context, name: &str, steps: usize, step_size: f32, noise: f32)
     Plan {
         step_sizes: vec![settings.step_size.unwrap_or(step_size); settings.steps.unwrap_or(steps)],
         noise: settings.noise.unwrap_or(noise),
+        precision: context.precision,
         ..Plan::named(name)
     }
 }

@@ -25,7 +25,8 @@ impl Levels {
             return Self { step: 1.0, zero: 0 };
         }
         // As integers, the bits sort by size within each sign, and their maxima vectorise.
-        let extremes = |(high, low): (i32, u32), value: &f32| (high.max(value.to_bits() as i32), low.max(value.to_bits()));
+        let extremes =
+            |(high, low): (i32, u32), value: &f32| (high.max(value.to_bits() as i32), low.max(value.to_bits()));
         let (high, low) = values.iter().fold((0, (-0.0f32).to_bits()), extremes);
         let (high, low) = (f32::from_bits(high as u32), f32::from_bits(low));
         // One level is spare, since zero is rounded too.
@@ -82,7 +83,9 @@ impl Weights {
         let step = (largest / highest).max(ndarray::aview1(weights).abs().sum() / room) + f32::MIN_POSITIVE;
         let levels = weights.iter().map(|weight| (weight / step + ROUNDER).to_bits() as i16).collect_vec();
         let words = match number {
-            Number::I8 => levels.as_chunks::<WORD>().0.iter().map(|four| bytemuck::cast(four.map(|l| l as i8))).collect(),
+            Number::I8 => {
+                levels.as_chunks::<WORD>().0.iter().map(|four| bytemuck::cast(four.map(|l| l as i8))).collect()
+            }
             _ => bytemuck::pod_collect_to_vec(&levels),
         };
         Self { words, step, total: levels.iter().map(|&level| i32::from(level)).sum() }

@@ -60,7 +60,8 @@ impl Dense {
         let ((outputs, .., inputs), cells) = (weights.dim(), Cells::new(&sliding, weights));
         let pitch = cells[1].reading(&(0..cells[1].count)).len() * inputs * multiplier.number.bytes();
         let (columns, width) = (cells[0].size * cells[1].size * outputs, multiplier.lines() * LINE);
-        let panel = |first: usize| Panel::new(&cells, first..columns.min(first + width), weights, multiplier.number, pitch);
+        let panel =
+            |first: usize| Panel::new(&cells, first..columns.min(first + width), weights, multiplier.number, pitch);
         let panels = (0..columns).into_par_iter().step_by(width).map(panel).collect();
         Self { sliding, multiplier, inputs, shapes: [sliding.output_shape(outputs)], cells, pitch, panels }
     }
@@ -83,24 +84,32 @@ impl Dense {
             range.start.clamp(0, size as isize) as usize..range.end.clamp(0, size as isize) as usize
         };
         let wanted = across.reading(&(0..across.count));
-        let (pixels, before) = (inside(wanted.clone(), width), (-wanted.start).clamp(0, wanted.len() as isize) as usize);
+        let (pixels, before) =
+            (inside(wanted.clone(), width), (-wanted.start).clamp(0, wanted.len() as isize) as usize);
         let (line_size, cell_size) = (width * self.inputs, across.size * self.shapes[0][3]);
         let size = bands.iter().map(|band| down.reading(&band.lines).len() * self.pitch).sum::<usize>() + WORD;
         padded.resize(size.max(padded.len()), 0);
 
-        let (mut cells, mut source, mut target) = (Vec::with_capacity(BLOCK), 0, 0);
+        let (mut cells, mut source, mut target) =
+            (Vec::with_capacity(bands.len() * bands[0].lines.len() * across.count), 0, 0);
         for band in bands {
             let lines = inside(down.reading(&band.lines), height);
             let levels = Levels::spanning(&band.sample[lines.start * line_size..lines.end * line_size], number);
-            cells.extend(iproduct!(0..band.lines.len(), 0..across.count).map(|(y, x)| Cell {
-                source: source + y * down.advance * self.pitch + x * across.advance * self.inputs * number.bytes(),
-                target: target + y * down.size * self.line_size() + x * cell_size,
-                room: (self.shapes[0][1] - (band.lines.start + y) * down.size, self.line_size() - x * cell_size),
-                levels,
-            }));
+            for (y, line) in band.lines.clone().enumerate() {
+                let (source, target) =
+                    (source + y * down.advance * self.pitch, target + y * down.size * self.line_size());
+                cells.extend((0..across.count).map(|x| Cell {
+                    source: source + x * across.advance * self.inputs * number.bytes(),
+                    target: target + x * cell_size,
+                    room: (self.shapes[0][1] - line * down.size, self.line_size() - x * cell_size),
+                    levels,
+                }));
+            }
             for y in down.reading(&band.lines) {
                 let values = match usize::try_from(y) {
-                    Ok(y) if y < height => &band.sample[y * line_size..][pixels.start * self.inputs..pixels.end * self.inputs],
+                    Ok(y) if y < height => {
+                        &band.sample[y * line_size..][pixels.start * self.inputs..pixels.end * self.inputs]
+                    }
                     _ => &[],
                 };
                 levels.write(number, before * self.inputs, values, &mut padded[source..source + self.pitch]);
@@ -118,15 +127,24 @@ impl Dense {
             for group in block.chunks(self.multiplier.pixels) {
                 let starts = std::array::from_fn(|index| group[index.min(group.len() - 1)].source);
                 self.multiplier.multiply(padded, &starts, &panel.terms, &mut sums);
-                for (cell, sums) in group.iter().zip(&sums) {
-                    let values = self.values(bytemuck::cast_ref(sums), panel, cell.levels);
-                    for run in panel.runs.iter().filter(|run| run.line < cell.room.0 && run.start < cell.room.1) {
-                        let target = &mut output[cell.target + run.line * line_size + run.start..];
+                for run in &panel.runs {
+                    let (first, count, shift) =
+                        (run.columns.start, run.columns.len(), run.line * line_size + run.start);
+                    for (cell, sums) in group.iter().zip(&sums) {
+                        if run.line >= cell.room.0 || run.start >= cell.room.1 {
+                            continue;
+                        }
+                        let (sums, target) = (bytemuck::cast_ref(sums), &mut output[cell.target + shift..]);
                         // Fixed lengths are copied without a call.
-                        match (&values[run.columns.start..], run.columns.len().min(cell.room.1 - run.start)) {
-                            (_, MAX_COLUMNS) => target[..MAX_COLUMNS].copy_from_slice(&values),
-                            (values, LINE) => target[..LINE].copy_from_slice(&values[..LINE]),
-                            (values, count) => target[..count].copy_from_slice(&values[..count]),
+                        match count.min(cell.room.1 - run.start) {
+                            MAX_COLUMNS => {
+                                target[..MAX_COLUMNS].copy_from_slice(&self.values(sums, panel, cell.levels))
+                            }
+                            LINE => {
+                                target[..LINE].copy_from_slice(&self.values(sums, panel, cell.levels)[first..][..LINE])
+                            }
+                            count => target[..count]
+                                .copy_from_slice(&self.values(sums, panel, cell.levels)[first..][..count]),
                         }
                     }
                 }
@@ -159,7 +177,8 @@ impl Kernel for Dense {
     fn run(&self, inputs: &[&[f32]], mut outputs: Vec<&mut [f32]>, threads: Threads) {
         let [down, across] = &self.cells;
         let count = (down.count / (BLOCK / across.count).max(MIN_BAND)).max(1);
-        let band = |(sample, index)| Band { sample, lines: index * down.count / count..(index + 1) * down.count / count };
+        let band =
+            |(sample, index)| Band { sample, lines: index * down.count / count..(index + 1) * down.count / count };
         let bands = iproduct!(inputs[0].chunks(inputs[0].len() / self.sliding.batch), 0..count).map(band).collect_vec();
         let mut rest = outputs.remove(0);
         let tasks = bands.chunks((BLOCK * count / (down.count * across.count)).max(1)).map(|bands| {

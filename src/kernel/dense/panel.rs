@@ -72,7 +72,13 @@ fn span<'a>(taps: impl IntoIterator<Item = &'a Vec<(isize, usize)>>) -> Range<is
 
 impl Panel {
     /// For values whose lines are `pitch` bytes apart.
-    pub fn new(cells: &[Cells; 2], columns: Range<usize>, weights: ArrayView4<f32>, number: Number, pitch: usize) -> Self {
+    pub fn new(
+        cells: &[Cells; 2],
+        columns: Range<usize>,
+        weights: ArrayView4<f32>,
+        number: Number,
+        pitch: usize,
+    ) -> Self {
         let ([down, across], (outputs, .., inputs)) = (cells, weights.dim());
         let place = |column: usize| (column / outputs / across.size, column / outputs % across.size, column % outputs);
         let lines = span(columns.clone().map(|column| &down.taps[place(column).0]));
@@ -83,7 +89,8 @@ impl Panel {
         let offset = |(line, word): (isize, usize)| {
             ((line - down.reads.start) as usize * pitch + first * inputs * number.bytes() + word * WORD) as u32
         };
-        let offsets = if pixels.is_empty() { Vec::new() } else { iproduct!(lines.clone(), 0..words).map(offset).collect() };
+        let offsets =
+            if pixels.is_empty() { Vec::new() } else { iproduct!(lines.clone(), 0..words).map(offset).collect() };
 
         let width = columns.len().div_ceil(LINE);
         let mut packed = vec![Line::zeroed(); offsets.len() * width];

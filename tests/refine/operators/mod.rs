@@ -95,8 +95,11 @@ impl Case {
         let first = self.check_derivative(&graph, |inputs| self.expected(inputs), "gradient");
         self.check_derivative(&first, |inputs| floats(&first.evaluate(inputs).unwrap()[0]), "second derivative");
 
-        let rewritten =
-            rewrite::for_device(&differentiate(&rewrite::before_differentiation(&graph).unwrap()).0, Device::Cpu, Default::default());
+        let rewritten = rewrite::for_device(
+            &differentiate(&rewrite::before_differentiation(&graph).unwrap()).0,
+            Device::Cpu,
+            Default::default(),
+        );
         let [fast, plain] =
             [&rewritten.unwrap(), &first].map(|graph| floats(&graph.evaluate(&self.inputs).unwrap()[0]));
         assert_close(&fast, &plain, tolerance::ROUNDING, &format!("rewritten gradient of {}", self.title()));
