@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +43,8 @@ PAIRS = [
 STYLE = Pair(ROOT / "target/bench/cifar10-style", CIFAR.train, CIFAR.test)
 COLLAPSED = Pair(ROOT / "target/bench/cifar10-collapsed", CIFAR.train, CIFAR.test)
 RESIDUAL = Pair(ROOT / "target/bench/fashion-resnet", PAIRS[1].train, PAIRS[1].test)
+# Made by speed.py, with random weights.
+STYLEGAN2 = Pair(ROOT / "target/bench/stylegan2-256", ROOT / "target/bench/stylegan2-256/real.npy", CIFAR.test)
 
 
 @dataclass
@@ -60,13 +63,13 @@ def run(*command: Word, statuses: tuple[int, ...] = (0,), **environment: Word) -
     words = [str(word) for word in command]
     variables = os.environ | {name: str(value) for name, value in environment.items()}
     start = time.perf_counter()
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=variables) as process:
-        stdout = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode not in statuses:
-        sys.exit(f"{' '.join(words)} ended with {process.returncode}")
-    return Run(time.perf_counter() - start, usage.ru_maxrss / 1024, process.returncode, stdout)
+    # GNU time measures the memory, since a child of this process would inherit its peak.
+    with tempfile.NamedTemporaryFile("r") as peak:
+        timed = ["time", "--quiet", "--format=%M", f"--output={peak.name}", *words]
+        process = subprocess.run(timed, stdout=subprocess.PIPE, text=True, env=variables, check=False)
+        if process.returncode not in statuses:
+            sys.exit(f"{' '.join(words)} ended with {process.returncode}")
+        return Run(time.perf_counter() - start, int(peak.read()) / 1024, process.returncode, process.stdout)
 
 
 def refine(*arguments: Word, statuses: tuple[int, ...] = (0,), **environment: Word) -> Run:
@@ -76,7 +79,7 @@ def refine(*arguments: Word, statuses: tuple[int, ...] = (0,), **environment: Wo
 def row(*cells: object) -> None:
     """Prints one line of a Markdown table."""
     print(
-        "| " + " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
     )
 
 

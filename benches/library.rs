@@ -1,14 +1,40 @@
-//! Times the stages of a job through the library, on the built-in pair: `cargo bench`.
+//! Times a job through the library, and prints one line of JSON. `benches/speed.py` sets it beside PyTorch.
+//!
+//! `cargo bench --bench library -- --help` lists the options. With none, it times the built-in pair.
 
-use std::time::Instant;
+use std::{path::PathBuf, time::Instant};
 
+use clap::Parser;
 use gan_refine::{
     Progress, Result,
-    flow::{Method, Refiner, Settings, Starts},
+    flow::{Method, Real, Refiner, Settings, Starts},
+    gan::{Hints, Pair},
     graph::Engine,
     job::demo,
-    runtime::DeviceChoice,
+    runtime::{DeviceChoice, Precision},
 };
+use serde_json::json;
+
+#[derive(Parser)]
+struct Args {
+    /// A folder with g.onnx and d.onnx
+    #[arg(long)]
+    pair: Option<PathBuf>,
+    #[arg(long)]
+    real: Option<PathBuf>,
+    #[arg(long, default_value_t = 1024)]
+    seeds: usize,
+    /// Time bare passes to the score and back, in each of these precisions, in place of the default method
+    #[arg(long, value_delimiter = ',')]
+    passes: Vec<Precision>,
+    #[arg(long, value_enum, default_value_t)]
+    device: DeviceChoice,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+const STEPS: usize = 4;
 
 fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
     let start = Instant::now();
@@ -16,26 +42,39 @@ fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
 }
 
 fn main() -> Result<()> {
-    let (engine, opening) = timed(|| Engine::open(DeviceChoice::Auto, None))?;
-    let ((pair, real, _), loading) = timed(demo::load)?;
-    println!(
-        "{} with {} threads: {opening:.3} s to load the runtime, {loading:.3} s to read the pair\n",
-        engine.device,
-        engine.threads()
-    );
-    println!("| Method | Seeds | Calibration (s) | Flow (s) | One step of 64 (ms) |\n|---|---|---|---|---|");
-    let paper = Settings { method: Method::Paper, step_size: Some(0.1), steps: Some(5), ..Settings::default() };
-    for (settings, real) in [(&Settings::default(), None), (&Settings::default(), Some(&real)), (&paper, Some(&real))] {
-        for seeds in ["0", "0-63", "0-2047"] {
-            let starts = Starts::from_seeds(seeds.parse()?);
-            let count = starts.count();
-            let (refiner, calibration) =
-                timed(|| Refiner::new(&pair, real, settings, &engine, count, Progress::Hidden))?;
-            let (_, flow) = timed(|| refiner.refine(&starts))?;
-            let (method, steps) = (&refiner.plan().method, refiner.plan().step_sizes.len());
-            let pass = if count < 64 { String::new() } else { format!("{:.1}", 64e3 * flow / (count * steps) as f64) };
-            println!("| {method} | {count} | {calibration:.2} | {flow:.2} | {pass} |");
-        }
+    let args = Args::parse();
+    let (engine, runtime) = timed(|| Engine::open(args.device, None))?;
+    let ((pair, real), loading) = timed(|| match &args.pair {
+        Some(folder) => Ok((
+            Pair::load(&folder.join("g.onnx"), &folder.join("d.onnx"), &Hints::default())?,
+            args.real.as_deref().map(Real::open).transpose()?,
+        )),
+        None => demo::load().map(|(pair, real, _)| (pair, Some(real))),
+    })?;
+    let starts = Starts::from_seeds(format!("1-{}", args.seeds).parse()?);
+    let prepare = |settings| Refiner::new(&pair, real.as_ref(), settings, &engine, args.seeds, Progress::Hidden);
+    let mut seconds = json!({ "runtime": runtime, "loading": loading });
+
+    let plain = Settings::default();
+    if args.passes.is_empty() {
+        let (refiner, calibration) = timed(|| prepare(&plain))?;
+        seconds["calibration"] = json!(calibration);
+        seconds["flow"] = json!(timed(|| refiner.refine(&starts))?.1);
     }
+    let climb = Settings {
+        method: Method::Dgflow,
+        steps: Some(STEPS),
+        step_size: Some(1e-3),
+        noise: Some(0.0),
+        ..plain.clone()
+    };
+    let climbs: Vec<_> = args.passes.iter().map(|&each| Settings { precision: Some(each), ..climb.clone() }).collect();
+    for (settings, precision) in climbs.iter().zip(&args.passes) {
+        let refiner = prepare(settings)?;
+        refiner.refine(&starts)?;
+        let pass = timed(|| refiner.refine(&starts))?.1 / (STEPS * args.seeds) as f64;
+        seconds[format!("{precision:?}").to_lowercase()] = json!(pass);
+    }
+    println!("{seconds}");
     Ok(())
 }

@@ -1,4 +1,4 @@
-"""Scans for the worst 5% of seeds and refines them, under the independent judge."""
+"""Scans for the worst 5% of seeds and repairs them, under the independent judge."""
 
 import tempfile
 from pathlib import Path
@@ -12,8 +12,8 @@ from quality import COLOUR_IMAGES, samples
 
 FIRST, COUNT, WORST = 500000, 4000, 200
 SEEDS = f"{FIRST}-{FIRST + COUNT - 1}"
-STRENGTHS: list[list[Word]] = [[], ["--strength", 0.5], ["--strength", 0.2]]
-SPACES: list[list[Word]] = [["--space", "w"], ["--space", "w+"]]
+STRENGTHS: list[list[Word]] = [["--strength", strength] for strength in (1, 0.5, 1.5)]
+SPACES: list[list[Word]] = [["--strength", 1, "--space", space] for space in ("w", "w+")]
 
 
 def flat(pixels: Pixels) -> NDArray[np.float32]:
@@ -42,15 +42,15 @@ def measure(pair: Pair, variants: list[list[Word]]) -> None:
         refined = samples(pair, ",".join(map(str, seeds)), "--real", pair.train, *options)
         nearest = ((others**2).sum(1) - 2 * flat(refined) @ others.T).argmin(1)
         after, change = kid(refined, real), np.abs(layout(refined) - layout(originals)).mean()
-        name = f"refined, `{' '.join(map(str, options))}`" if options else "refined"
+        name = f"`{' '.join(map(str, options))}`" if options else "moving freely"
         closed, own = (worst - after) / (worst - np.mean(usual)), (nearest == seeds - FIRST).mean()
         row("", name, f"{after:.3f}", f"{closed:.0%}", f"{own:.0%}", f"{change:.1f}")
 
 
 def main() -> None:
     header("Pair", "Seeds", "KID", "Gap closed", "Nearest to their original", "Change of layout")
-    measure(STYLE, STRENGTHS + SPACES)
-    measure(CIFAR, STRENGTHS)
+    measure(STYLE, [*STRENGTHS, *SPACES])
+    measure(CIFAR, [*STRENGTHS, []])
 
 
 if __name__ == "__main__":

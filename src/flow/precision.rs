@@ -12,6 +12,8 @@ use crate::{Result, runtime::Precision};
 /// The mean cosine between the two. Successive steps of a flow agree far less than this.
 const MIN_AGREEMENT: f32 = 0.9;
 const MIN_LATENTS: usize = 4;
+/// With fewer multiply-adds a sample, products are too small a part of a job to repay rounding them.
+const MIN_WORK: usize = 250_000;
 
 /// `feeds` gets the number of rows in a tile.
 pub(super) fn quickest(
@@ -23,7 +25,10 @@ pub(super) fn quickest(
         return Ok(precision);
     }
     let candidates = context.engine.device.rounded_precisions();
-    if candidates.is_empty() || matches!(context.settings.gradient, Gradient::Finite) {
+    if candidates.is_empty()
+        || context.pair.multiply_adds()? < MIN_WORK
+        || matches!(context.settings.gradient, Gradient::Finite)
+    {
         return Ok(Precision::Full);
     }
     let z = context.pilot_latents((context.budget.pilot / 8).max(MIN_LATENTS))?;

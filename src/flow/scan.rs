@@ -5,7 +5,17 @@ use itertools::{Itertools, izip};
 use super::{
     Block, Context, Real, Refiner, Settings, Starts, diagnosis::looks_trained, morph::Remoteness, real::RealReader,
 };
-use crate::{Progress, Result, error::ensure, gan::Pair, graph::Engine};
+use crate::{
+    Progress, Result,
+    data::Seeds,
+    error::ensure,
+    gan::{Pair, Tiled},
+    graph::Engine,
+    runtime::Precision,
+};
+
+/// The candidates beyond twice the number wanted.
+const SPARE: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Finding {
@@ -49,32 +59,47 @@ pub fn scan(
 
 fn worst(context: &Context, starts: &Starts, count: usize) -> Result<Vec<Finding>> {
     let Context { pair, engine, budget, tile, progress, .. } = *context;
-    let reader = pair.compile_reader(engine, tile, starts.count().max(budget.pilot), context.precision)?;
+    let shortlist = 2 * count + SPARE;
+    let exact = pair.compile_reader(engine, tile, shortlist.max(budget.pilot), Precision::Exact)?;
     let remoteness = context.real.map(|real| {
         let real = RealReader::new(real, pair, engine, tile)?.draw(budget.real_samples(), 0)?;
-        let pilot = reader.read_rows(context.pilot_latents(budget.pilot)?.view())?;
+        let pilot = exact.read_rows(context.pilot_latents(budget.pilot)?.view())?;
         let finite = pilot.score.rows().into_iter().positions(|row| row.sum().is_finite());
         Remoteness::new(&real, &pilot.select(finite))
     });
     let remoteness = remoteness.transpose()?;
-    let judge = |block: Block| {
-        let reading = reader.read_rows(block.z0.view())?;
-        let distances = remoteness.as_ref().map(|remoteness| remoteness.of(&reading));
-        let finding = |(row, seed, score)| Finding { seed, score, distance: distances.as_ref().map(|all| all[row]) };
-        Ok(izip!(0usize.., block.seeds, reading.mean_score()).map(finding).collect_vec())
+    let rank = |starts: &Starts, reader: &Tiled, count: usize| -> Result<Vec<Finding>> {
+        let judge = |block: Block| {
+            let reading = reader.read_rows(block.z0.view())?;
+            let distances = remoteness.as_ref().map(|remoteness| remoteness.of(&reading));
+            let finding =
+                |(row, seed, score)| Finding { seed, score, distance: distances.as_ref().map(|all| all[row]) };
+            Ok(izip!(0usize.., block.seeds, reading.mean_score()).map(finding).collect_vec())
+        };
+        let mut findings = Vec::new();
+        Refiner::unrefined(&pair.generator, engine, reader.tile, progress).stream(starts, judge, |block| {
+            findings.extend(block);
+            if findings.len() > 2 * count {
+                keep_worst(&mut findings, count);
+            }
+            Ok(())
+        })?;
+        keep_worst(&mut findings, count);
+        Ok(findings)
     };
-    let keep_worst = |findings: &mut Vec<Finding>| {
-        findings.sort_by(|a, b| b.badness().total_cmp(&a.badness()).then(a.seed.cmp(&b.seed)));
-        findings.truncate(count);
-    };
-    let mut findings = Vec::new();
-    Refiner::unrefined(&pair.generator, engine, reader.tile, progress).stream(starts, judge, |block| {
-        findings.extend(block);
-        if findings.len() > 2 * count {
-            keep_worst(&mut findings);
-        }
-        Ok(())
-    })?;
-    keep_worst(&mut findings);
-    Ok(findings)
+    if starts.count() < 4 * shortlist {
+        return rank(starts, &exact, count);
+    }
+    // Sixteen bits find the candidates in half the time, and every figure that is reported is exact.
+    let candidates = rank(starts, &pair.compile_reader(engine, tile, starts.count(), Precision::Half)?, shortlist)?;
+    rank(
+        &starts.among(Seeds::from_ranges(candidates.iter().map(|each| each.seed..=each.seed).collect())?),
+        &exact,
+        count,
+    )
+}
+
+fn keep_worst(findings: &mut Vec<Finding>, count: usize) {
+    findings.sort_by(|a, b| b.badness().total_cmp(&a.badness()).then(a.seed.cmp(&b.seed)));
+    findings.truncate(count);
 }

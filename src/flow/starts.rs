@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use itertools::Itertools;
@@ -32,7 +33,7 @@ pub struct Starts {
     pub seeds: Seeds,
     /// The shard that these are, and the seeds of the whole job before them.
     pub shard: Option<(Shard, usize)>,
-    stored: Option<Stored>,
+    stored: Option<Arc<Stored>>,
 }
 
 struct Stored {
@@ -118,8 +119,13 @@ impl Starts {
             path: Some(path.into()),
             seeds,
             shard: None,
-            stored: Some(Stored { array: latents, rows, are_styles }),
+            stored: Some(Stored { array: latents, rows, are_styles }.into()),
         })
+    }
+
+    /// Some of these seeds alone.
+    pub(super) fn among(&self, seeds: Seeds) -> Self {
+        Self { path: self.path.clone(), seeds, shard: None, stored: self.stored.clone() }
     }
 
     /// One machine's share, if that holds any seeds. Latents that interact under the settings stay together.
@@ -144,7 +150,7 @@ impl Starts {
 
     /// The draws from the prior, or the stored rows, that some seeds stand for.
     pub fn rows(&self, seeds: &[u32], generator: &Generator) -> Result<Array2<f32>> {
-        let row = |&seed: &u32| match &self.stored {
+        let row = |&seed: &u32| match self.stored.as_deref() {
             Some(Stored { array, rows, .. }) => {
                 Ok(array.row(rows[&seed])?.into_iter().map(|value| value as f32).collect())
             }

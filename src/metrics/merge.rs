@@ -82,3 +82,26 @@ fn pooled<'a>(parts: impl Iterator<Item = (usize, &'a Statistics)> + Clone) -> M
     }
     Moments { mean, covariance: squares / (total - 1.0) }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, array, s};
+
+    use crate::metrics::{Embedding, Gatherer, Recipe, ResizeRule, Statistics};
+
+    #[test]
+    fn the_inception_score_merges() {
+        let logits = array![[3.0, 0.0, 0.0], [2.0, 1.0, 0.0], [0.0, 4.0, 0.0], [0.0, 1.0, 2.0], [0.0, 0.0, 5.0]];
+        let of = |logits: Array2<f32>| {
+            let mut gatherer = Gatherer::new(logits.nrows());
+            gatherer.add(Embedding { features: logits.clone(), logits: Some(logits) });
+            let recipe = Recipe { network: "net".into(), weights: "0".into(), resize: ResizeRule::default() };
+            gatherer.finish(&recipe, None).expect("there are samples")
+        };
+        let parts = [s![..2, ..], s![2.., ..]].map(|rows| (String::new(), of(logits.slice(rows).to_owned())));
+        let [merged, whole] = [Statistics::merged(parts.into()).expect("they fit"), of(logits)].map(|statistics| {
+            statistics.provenance.and_then(|origin| origin.inception_score).expect("there are classes")
+        });
+        assert!((merged - whole).abs() < 1e-12 && whole > 1.5);
+    }
+}

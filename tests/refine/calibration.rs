@@ -275,3 +275,24 @@ fn the_report_shows_paths_scores_and_planes() {
     assert_eq!(page(&desk).matches("h0").count(), 300 + 2 * 2048);
     assert!(page(&desk).len() < 100_000 && !page(&desk).contains("http"));
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn steps_are_rounded_only_as_far_as_the_model_tolerates() {
+    let precision = |offset: f32| {
+        // The first layer's result shares its levels with a value that is `offset` times as large, and is never read.
+        let mut g = perceptron(1, 20_000, 8);
+        g.nodes.splice(2.., [node("Concat", "a big", "c").with("axis", 1), node("MatMul", "c v", "y")]);
+        g.nodes.splice(2..2, [node("MatMul", "x zero", "z"), node("Add", "z k", "big")]);
+        let padded = ndarray::concatenate![Axis(0), random(2, &[12, 8]), ArrayD::zeros(vec![1, 8])];
+        g.weights.extend([
+            ("v".into(), padded.into()),
+            ("zero".into(), ArrayD::<f32>::zeros(vec![20_000, 1]).into()),
+            ("k".into(), offset.into()),
+        ]);
+        let desk = Desk::with_models(&g, &perceptron(3, 8, 1));
+        desk.refine("--step-size 0.1 --pilot 32 --seeds 0");
+        desk.json("out/report.json")["precision"].clone()
+    };
+    assert_eq!([precision(1.0), precision(1e6)], ["low", "full"]);
+}

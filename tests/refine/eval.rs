@@ -272,3 +272,24 @@ fn mistakes_name_their_cause() {
     }
     assert_fails(&mut bench.command("eval real.npy real.npy"), 3, "--weights");
 }
+
+#[test]
+fn statistics_of_parts_merge_into_those_of_the_whole() {
+    let bench = Bench::new();
+    for (name, seeds) in [("real", "500-579"), ("all/a", "0-39"), ("all/b", "40-52"), ("all/c", "53-99")] {
+        bench.0.succeeds(&format!("PAIR --steps 0 --seeds {seeds} --out {name}"));
+    }
+    bench.exits(0, &format!("stats all/a {NET} --out a.npz"));
+    bench.exits(0, &format!("stats all/b {NET} --out b.npz --fid-only"));
+    bench.exits(0, &format!("stats a.npz all/b all/c {NET} --out features.npz"));
+    bench.exits(0, &format!("stats all/c b.npz a.npz {NET} --out moments.npz"));
+    let [whole, features, moments] =
+        ["all", "features.npz", "moments.npz"].map(|set| bench.eval(&format!("real {set} {NET}")));
+    for (merged, figure) in [(&features, "fid"), (&features, "kid"), (&moments, "fid")] {
+        assert!((merged[figure].as_f64().unwrap() / whole[figure].as_f64().unwrap() - 1.0).abs() < 1e-6, "{figure}");
+    }
+
+    bench.refuses(&format!("stats a.npz all/a {NET} --out twice.npz"), "the same images");
+    bench.exits(0, &format!("stats all/c {NET} --resize clean-fid --out other.npz"));
+    bench.refuses("stats a.npz other.npz --out mixed.npz", "Make them alike");
+}

@@ -1,6 +1,7 @@
 //! Rewrites keep values, and do fire where they should.
 
 use gan_refine::{
+    autodiff::gradient,
     gan::{Hints, Pair},
     graph::{Builder, Graph, Op, Span, Var, Window},
     rewrite,
@@ -34,6 +35,14 @@ fn layer<'g>(x: Var<'g>, kind: u8, seed: u32) -> Var<'g> {
             padded.conv(weight(&[8, 8, 3, 3]), padded.window(&[3, 3], 1, &[0, 1])).slice(&spans)
         }
         5 | 6 => modulated(x, weight(&[1, 8, 8, 3, 3]), kind == 6),
+        7 | 8 => {
+            let (taps, factors) = (if kind == 7 { [3, 2] } else { [1, 1] }, vec![2, 3]);
+            let up = x.apply(Op::Upsample(factors.clone())) * x.mean(&[2, 3]);
+            let window = up.window(&taps, 1, &taps.map(|taps| taps / 2)).onto(&up.spatial());
+            let y = up.conv(weight(&[8, 8, taps[0], taps[1]]), window.clone()).map("Tanh");
+            (y.conv(weight(&[8, 4, taps[0], taps[1]]), Window { groups: 2, ..window }) + weight(&[8, 1, 1]))
+                .apply(Op::Downsample(factors))
+        }
         _ => {
             let halved = x.window(&[4, 4], 2, &[1, 1]);
             x.conv(weight(&[8, 8, 4, 4]), halved.clone()).conv_transpose(weight(&[8, 8, 4, 4]), halved.onto(&[4, 6]))
@@ -66,12 +75,28 @@ fn decorate<'g>(y: Var<'g>, (operation, shape): (u8, usize), seed: u32) -> Var<'
     ][operation as usize]
 }
 
+fn with_gradient(graph: &Graph) -> Graph {
+    let builder = Builder::new();
+    let x = builder.input("x", &[2, 8, 4, 6]);
+    let y = builder.inline(graph, &[x]).unwrap()[0];
+    builder.finish([("y", y), ("slope", gradient(y * builder.constant(random(6, &y.shape())), x).unwrap())])
+}
+
+#[test]
+fn resampling_is_folded_into_convolutions() {
+    let builder = Builder::new();
+    let plain = builder.finish([("y", layer(builder.input("x", &[2, 8, 4, 6]), 7, 1))]);
+    let fast = rewrite::before_differentiation(&plain).unwrap();
+    assert_eq!(count(&fast, |op| matches!(op, Op::Upsample(_) | Op::Downsample(_))), 0);
+    assert!(2 * fast.multiply_adds() < plain.multiply_adds());
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn layers_with_scales_and_shifts_keep_their_values(
-        layers in prop::collection::vec((0..8u8, prop::collection::vec((0..9u8, 0..6usize), 0..5)), 1..3)
+    fn layers_with_scales_and_shifts_keep_their_values_and_gradients(
+        layers in prop::collection::vec((0..10u8, prop::collection::vec((0..9u8, 0..6usize), 0..5)), 1..3)
     ) {
         let builder = Builder::new();
         let mut y = builder.input("x", &[2, 8, 4, 6]);
@@ -79,9 +104,14 @@ proptest! {
             y = (10 * seed..).zip(decorations).fold(layer(y, kind, seed), |y, (seed, each)| decorate(y, each, seed));
         }
         let plain = builder.finish([("y", y)]);
-        let fast = rewrite::for_device(&rewrite::before_differentiation(&plain).unwrap(), Device::Cpu, Default::default()).unwrap();
-        let [fast, plain] = [fast, plain].map(|graph| floats(&graph.evaluate(&[("x", random(5, &[2, 8, 4, 6]).into())]).unwrap()[0]));
-        assert_close(&fast, &plain, tolerance::ROUNDING, "rewritten");
+        let early = with_gradient(&rewrite::before_differentiation(&plain).unwrap());
+        let run = |graph: &Graph| graph.evaluate(&[("x", random(5, &[2, 8, 4, 6]).into())]).unwrap();
+        let expected = run(&with_gradient(&plain));
+        for fast in [rewrite::for_device(&early, Device::Cpu, Default::default()), rewrite::subpixel::replace_transposed_convolutions(&early)] {
+            for (fast, plain) in run(&fast.unwrap()).iter().zip(&expected) {
+                assert_close(&floats(fast), &floats(plain), tolerance::ROUNDING, "rewritten");
+            }
+        }
     }
 }
 
@@ -94,7 +124,7 @@ fn a_dcgan_loses_its_batch_norm_and_transposed_convolutions() {
     assert_eq!(count(&graph, |op| *op == Op::MatMul), 1);
     assert_eq!(count(&graph, |op| matches!(op, Op::ConvTranspose(_))), 2);
 
-    let fast = rewrite::for_device(&graph, Device::Cpu, Default::default()).unwrap();
+    let fast = rewrite::subpixel::replace_transposed_convolutions(&graph).unwrap().fold_constants().unwrap();
     // The one that makes the three colour channels is quicker as it is.
     assert_eq!(count(&fast, |op| matches!(op, Op::ConvTranspose(_))), 1);
     assert!(fast.nodes().all(|(_, node)| !node.constant || matches!(node.op, Op::Constant(_))));

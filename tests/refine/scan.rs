@@ -89,3 +89,26 @@ fn the_contact_sheet_shows_the_worst_first_and_nothing_is_replaced_unasked() {
     desk.fails("scan PAIR --out other.csv", 2, "like bad.txt");
     desk.fails("scan PAIR --out other.txt --worst 0", 2, "like 50");
 }
+
+#[test]
+fn a_scans_list_is_repaired_and_stays_nearer_to_its_pictures_than_free_steps_of_that_length() {
+    let desk = dcgan();
+    desk.succeeds("scan PAIR --seeds 0-199 --worst 12 --out bad.txt");
+    let pixels = |options: &str| {
+        desk.refine(&format!("--no-diagnosis {options}"));
+        let names = desk.list("out").into_iter().filter(|name| name.ends_with(".png"));
+        let picture =
+            |name: String| Picture::decode(&desk.read(&format!("out/{name}"))).unwrap().pixels().mapv(f32::from);
+        (ndarray::Array1::from_iter(names.flat_map(picture)), desk.json("out/report.json"))
+    };
+    let ((original, _), (repaired, report)) = (pixels("--seeds bad.txt --steps 0"), pixels("--seeds bad.txt"));
+    assert!(report["strength"] == 1.0 && report["score"]["after"].as_f64() > report["score"]["before"].as_f64());
+    let (free, plain) = pixels(&format!("--seeds bad.csv --steps 12 --step-size {}", report["step_sizes"][0]));
+    assert!(plain["strength"].is_null());
+    let change = |pixels: &ndarray::Array1<f32>| (pixels - &original).pow2().sum().sqrt();
+    assert!(change(&repaired) < 0.6 * change(&free), "{} against {}", change(&repaired), change(&free));
+    assert_eq!(pixels("--seeds bad.csv --strength 1").0, repaired);
+
+    desk.succeeds("calibrate PAIR --no-diagnosis --step-size 0.1 --out free.npz");
+    desk.fails("PAIR --field free.npz --strength 1 --out other", 2, "calibrate --strength 1");
+}

@@ -103,6 +103,7 @@ impl Case {
         let [fast, plain] =
             [&rewritten.unwrap(), &first].map(|graph| floats(&graph.evaluate(&self.inputs).unwrap()[0]));
         assert_close(&fast, &plain, tolerance::ROUNDING, &format!("rewritten gradient of {}", self.title()));
+        crate::gpu::lint(&rewrite::for_device(&first, Device::Cuda, Default::default()).unwrap(), &self.title());
     }
 
     /// Compares the gradient of `graph` with differences of `function`, input by input, and returns its graph.
