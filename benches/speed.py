@@ -1,6 +1,6 @@
 """Our speed on the CPU beside the PyTorch peer's, taking turns. Name pairs as arguments to run only those.
 
-It needs the pair `fashion-resnet` of train_pairs.py. Times are in seconds, unless a column says otherwise.
+It needs GNU time, a C++ compiler and the pair `fashion-resnet` of train_pairs.py. Times are in seconds, unless a column says otherwise.
 """
 
 import json

@@ -116,19 +116,41 @@ fn parse_file(text: &str) -> Result<Seeds> {
         // This is how pandas heads its index and one unnamed column.
         let line = if number == 1 && line == ",0" { ",seed" } else { line };
         if ranges.is_empty() && is_heading(line) {
-            header = line.split(SEPARATORS).map(|cell| words(cell).join(" ").to_lowercase()).collect();
+            header = cells(line).map(|cell| words(cell).join(" ").to_lowercase()).collect();
             continue;
         }
         let column = header.iter().position(|name| name == "seed" || name == "seeds");
         let listed = match column {
-            None | Some(0) if header.iter().filter(|name| !name.is_empty()).count() < 2 => Ok(line),
-            Some(column) => Ok(line.split(SEPARATORS).nth(column).unwrap_or_default()),
+            None | Some(0) if header.iter().filter(|name| !name.is_empty()).count() < 2 => {
+                match cells(line).exactly_one() {
+                    Ok(cell) if cell.contains(',') => one_number(cell),
+                    _ => Ok(line),
+                }
+            }
+            Some(column) => one_number(cells(line).nth(column).unwrap_or_default()),
             None if line.contains(SEPARATORS) => Err(invalid!("none of the columns is headed `seed`; rename one")),
             None => Ok(line),
         };
         ranges.extend(listed.and_then(parse_list).map_err(|error| on_line(error, number))?);
     }
     Ok(Seeds { are_failures: text.to_lowercase().contains(Seeds::SCAN_HEADER), ..Seeds::from_ranges(ranges)? })
+}
+
+/// A separator between quotes belongs to its cell.
+fn cells(line: &str) -> impl Iterator<Item = &str> {
+    let mut is_quoted = false;
+    line.split(move |c| {
+        is_quoted ^= c == '"';
+        !is_quoted && SEPARATORS.contains(&c)
+    })
+}
+
+/// Spreadsheets write 1200 as `1,200` or `1 200`, which would pass for a list.
+fn one_number(cell: &str) -> Result<&str> {
+    let words = words(cell);
+    let is_grouped = words.len() > 1 && words[0].len() <= 3 && words[1..].iter().all(|word| word.len() == 3);
+    ensure!(!is_grouped, "{} may be one seed or several; save the table without thousands separators", cell.trim());
+    Ok(cell)
 }
 
 fn on_line(error: Error, number: usize) -> Error {
@@ -185,6 +207,7 @@ mod tests {
             "Bad seeds of run B\nSeed\n1\n2\n3\n85\n2",
             "rank,seed,score\n9,1,0.5\n8,2,0.25\n7,3,1\n6,85,2",
             "\"seed\";\"note\"\r\"1-3\";x\r85;y",
+            "score,seed\n\"0,5\",1-3\n\"1,5\",85",
             "[1, 2, 3.0, 8.500000e+01]",
             ",seed\n0,1\n1,2\n2,3\n3,85",
             ",0\n0,1\n1,2\n2,3\n3,85",
@@ -203,6 +226,9 @@ mod tests {
             ("-4\n5", "\"-4\""),
             ("bad: 1, 2\n3", "\"bad:\""),
             ("rank,id\n1,85", "headed `seed`"),
+            ("rank,seed\n1,\"1,200\"", "thousands"),
+            ("seed\n\"1,200\"", "thousands"),
+            ("rank;seed\n1;1 200", "thousands"),
             ("4294967296", "not a seed"),
             ("# nothing", "no seeds"),
         ] {

@@ -10,8 +10,8 @@ use crate::{
     Result,
     data::{NpySpool, NpzWriter, write_atomically},
     error::FileContext,
-    flow::{Block, LATENTS_FORMAT, LATENTS_VERSION, LatentsMeta, Starts},
-    gan::{Generator, Space},
+    flow::{Block, LATENTS_FORMAT, LATENTS_VERSION, LatentsMeta, Refiner, Starts},
+    gan::{Generator, Space, Tiled},
 };
 
 #[derive(Clone, Copy)]
@@ -29,11 +29,13 @@ pub(super) struct Ledger<'a> {
     seeds: NpySpool<i64>,
     columns: Vec<(&'static str, Column, NpySpool<f32>)>,
     vectors: NpySpool<f32>,
+    /// From latents to styles.
+    styler: Option<Tiled>,
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(folder: &'a Folder, generator: &'a Generator, starts: &'a Starts) -> Result<Self> {
-        let path = &folder.path;
+    pub fn new(folder: &'a Folder, starts: &'a Starts, refiner: &Refiner<'a>) -> Result<Self> {
+        let (path, generator) = (&folder.path, refiner.generator);
         fs::create_dir_all(path).writing(path)?;
         let (z, w) = (Some(&generator.z_shape), generator.style.as_ref().map(|style| vec![style.layers, style.width]));
         let columns = [
@@ -46,7 +48,20 @@ impl<'a> Ledger<'a> {
         let columns =
             columns.map(|(name, column, shape)| NpySpool::new(path, shape).map(|spool| (name, column, spool)));
         let (seeds, vectors) = (NpySpool::new(path, &[])?, NpySpool::new(path, &generator.sample_shape)?);
-        Ok(Self { folder, generator, starts, seeds, columns: columns.try_collect()?, vectors })
+        let styler = generator.style.as_ref().map(|style| {
+            Tiled::compile(refiner.engine, refiner.tile, generator.latent_size(), starts.count(), |z| {
+                Ok(vec![style.apply(z)?])
+            })
+        });
+        Ok(Self {
+            folder,
+            generator,
+            starts,
+            seeds,
+            columns: columns.try_collect()?,
+            vectors,
+            styler: styler.transpose()?,
+        })
     }
 
     pub fn add(&mut self, block: &Block, vectors: Option<Array2<f32>>) -> Result<()> {
@@ -55,9 +70,9 @@ impl<'a> Ledger<'a> {
         };
         block.seeds.iter().try_for_each(|&seed| self.seeds.push(&[seed.into()]))?;
         for (_, column, spool) in &mut self.columns {
-            match (column, &self.generator.style) {
-                (Column::W0, Some(style)) => append(spool, &style.styles(block.z0.view())?),
-                (Column::W, Some(style)) => append(spool, &style.styles(block.z.view())?),
+            match (column, &self.styler) {
+                (Column::W0, Some(styler)) => append(spool, &styler.run(block.z0.view())?[0]),
+                (Column::W, Some(styler)) => append(spool, &styler.run(block.z.view())?[0]),
                 (Column::Z0, Some(_)) => append(spool, &self.starts.rows(&block.seeds, self.generator)?),
                 (Column::Z0, None) => append(spool, &block.z0),
                 _ => append(spool, &block.z),

@@ -76,7 +76,7 @@ impl Job<'_> {
         let render = generator.compile(engine, refiner.tile, count)?;
         let mut tally = Tally::new(self.pair, count)?;
         let real_exhibit = self.real.map(|real| tally.real(real, self.pair, engine, refiner.tile)).transpose()?;
-        let mut ledger = Ledger::new(folder, generator, self.starts)?;
+        let mut ledger = Ledger::new(folder, self.starts, &refiner)?;
         let finish = |mut block: Block| {
             let samples = block.render(&render)?;
             Ok((folder.save_pictures(&block.seeds, samples)?, block))

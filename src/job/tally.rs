@@ -76,7 +76,8 @@ impl Tally {
         };
         let path = |(&seed, latents): (&u32, &Array2<f32>)| {
             let last = latents.nrows() - 1;
-            let steps = (0..STOPS).map(|stop| stop * last / (STOPS - 1)).dedup().collect_vec();
+            let stops = STOPS.min(self.capacity / 2);
+            let steps = (0..stops).map(|stop| stop * last / (stops - 1)).dedup().collect_vec();
             Ok(SeedPath { seed, stops: exhibit(latents.select(Axis(0), &steps).view())?, steps })
         };
         Ok(Gallery {
