@@ -9,6 +9,7 @@ use ndarray::{Array1, ArrayView2, Axis, s};
 use super::{
     Context, Flow, Gradient, Lift, Plan, anchor,
     grad_graph::provides,
+    outline,
     plan::{rounded, shrinking},
     precision,
     step::{MANY_DIMENSIONS, Position, Rule, Step, Stride, row_rms},
@@ -27,6 +28,9 @@ const MAX_OVERSHOOT: f32 = 1.25;
 /// The mean RMS that latents may move, and the first step that is tried, in units of the prior's deviation.
 const MAX_DISTANCE: f32 = 0.1;
 const FIRST_STEP: f32 = 0.03;
+/// The share of the pictures' variety that may be lost. A generator rarely has too much, and a score that draws its
+/// samples together trades more than it gains.
+const MAX_LOST_VARIETY: f32 = 0.005;
 const FLIGHTS: usize = 6;
 /// No latent moves more than this many times as fast as the typical one.
 const MAX_SPEED: f32 = 2.0;
@@ -120,14 +124,18 @@ pub(super) fn calibrate(context: &Context) -> Result<Plan> {
         let downhill = step.downhill(context, latents.view(), |_| vec![("slope", lift.slope.into())])?;
         return Ok(plan(anchor::first_step(context, latents.view(), downhill.view())? / scale));
     }
-    let mut first = FIRST_STEP;
+    let outliner = pair.generator.format.range().map(|_| outline::compile(context, latents.nrows())).transpose()?;
+    let outlines = |z: ArrayView2<f32>| outliner.as_ref().map(|each| Ok(each.run(z)?.remove(0))).transpose();
+    let (original, mut first) = (outlines(latents.view())?, FIRST_STEP);
     for _ in 0..FLIGHTS {
         let fly = |z: ndarray::Array2<f32>, &size| Ok(advance(z.view(), size, lift.slope)?.z);
         let moved = plan(first).step_sizes.iter().try_fold(latents.clone(), fly)?;
         let risen = finite_mean(scores(&scorer, moved.view())? - &before) / (overshoot * rise);
+        let lost = original.as_ref().zip(outlines(moved.view())?).map_or(0.0, |(a, b)| outline::lost_variety(a, &b));
         let distance = finite_mean((moved - &latents).pow2().mean_axis(Axis(1)).unwrap_or_default().sqrt());
         // The rise slows as steps lengthen, so they must shrink by more than it overshot.
-        let excess = (risen * risen.clamp(0.0, 3.0)).max(distance / (MAX_DISTANCE * scale));
+        let excess =
+            (risen * risen.clamp(0.0, 3.0)).max(distance / (MAX_DISTANCE * scale)).max(lost / MAX_LOST_VARIETY);
         match excess {
             _ if risen <= 0.0 => first /= 3.0,
             ..=1.3 => return Ok(plan(rounded(first / excess.max(1.0)))),

@@ -24,6 +24,7 @@ mod kernel;
 mod lift;
 mod method;
 mod morph;
+mod outline;
 mod peers;
 mod plan;
 mod precision;

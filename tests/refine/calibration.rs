@@ -296,3 +296,19 @@ fn steps_are_rounded_only_as_far_as_the_model_tolerates() {
     };
     assert_eq!([precision(1.0), precision(1e6)], ["low", "full"]);
 }
+
+#[test]
+fn the_lift_holds_back_where_it_would_cost_variety() {
+    // The score falls or rises with each pixel's distance from grey, so lifting it flattens or sharpens the pictures.
+    let distance = |sign: f32| {
+        let g = followed_by(perceptron(1, 40, 64), vec![node("Reshape", "y s", "p")], &[0, 1, 8, 8]);
+        let g =
+            Model { weights: g.weights.into_iter().chain([("s".into(), vec![-1i64, 1, 8, 8].into())]).collect(), ..g };
+        let nodes = vec![node("Flatten", "x", "f"), node("Mul", "f f", "a"), node("MatMul", "a v", "y")];
+        let weights = vec![("v", Array2::from_elem((64, 1), sign * 0.3).into())];
+        let desk = Desk::with_models(&g, &model(vec![port("x", &[0, 1, 8, 8])], nodes, weights, port("y", &[0, 1])));
+        desk.refine("--range=-3,3");
+        desk.json("out/report.json")["distance"].as_f64().unwrap()
+    };
+    assert!(distance(-1.0) < 0.1 * distance(1.0), "{} against {}", distance(-1.0), distance(1.0));
+}
