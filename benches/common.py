@@ -44,7 +44,7 @@ STYLE = Pair(ROOT / "target/bench/cifar10-style", CIFAR.train, CIFAR.test)
 COLLAPSED = Pair(ROOT / "target/bench/cifar10-collapsed", CIFAR.train, CIFAR.test)
 RESIDUAL = Pair(ROOT / "target/bench/fashion-resnet", PAIRS[1].train, PAIRS[1].test)
 # Made by speed.py, with random weights.
-STYLEGAN2 = Pair(ROOT / "target/bench/stylegan2-256", ROOT / "target/bench/stylegan2-256/real.npy", CIFAR.test)
+STYLEGAN2 = Pair(ROOT / "target/bench/stylegan2-256", ROOT / "target/bench/stylegan2-256/real.npz", CIFAR.test)
 
 
 @dataclass

@@ -75,7 +75,7 @@ class Peer:
     def flops(self) -> float:
         """For one sample."""
         with FlopCounterMode(display=False) as counter:
-            self.gradient("eager")
+            self.score(self.z.detach().requires_grad_()).sum().backward()
         return float(counter.get_total_flops()) / len(self.z)
 
 

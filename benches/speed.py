@@ -151,7 +151,7 @@ def main() -> None:
     names, limit = sys.argv[1:] or [*pairs, "eval"], peak_flops()
     if STYLEGAN2.name in names and not STYLEGAN2.train.exists():
         export_stylegan2()
-        np.save(STYLEGAN2.train, load(CIFAR.train)[:160].repeat(8, 1).repeat(8, 2))
+        np.savez(STYLEGAN2.train, images=load(CIFAR.train)[:160].repeat(8, 1).repeat(8, 2))
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
         for name in names:
