@@ -37,6 +37,10 @@ def features(pixels: Pixels) -> torch.Tensor:
     return torch.from_numpy(np.load(path)["features"]).double()
 
 
+def pytorch_features(net: torch.nn.Module, pixels: Pixels) -> torch.Tensor:
+    return judge.embed(net, pixels, 299)
+
+
 def kid(pixels: Pixels, real: Pixels) -> float:
     return float(judge.kid(features(pixels), features(real)))
 

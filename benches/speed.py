@@ -1,6 +1,6 @@
 """Our speed on the CPU beside the PyTorch peer's, taking turns. Name pairs as arguments to run only those.
 
-It needs GNU time, a C++ compiler and the pair `fashion-resnet` of train_pairs.py. Times are in seconds, unless a column says otherwise.
+It needs GNU time, a C++ compiler and the pair `fashion-resnet` of train_pairs.py. Times are in seconds.
 """
 
 import json
@@ -17,7 +17,7 @@ import torch
 
 from baseline import FORMS, export_stylegan2
 from common import CIFAR, PAIRS, RESIDUAL, ROOT, STYLEGAN2, Pair, Run, Word, header, refine, row, run
-from judging import judge, load
+from judging import load, pytorch_features
 from passes import Peer, compare, library_bench, peak_flops, seconds
 
 TABLES = {
@@ -142,7 +142,7 @@ class Bench:
             np.save(path, half)
         ours = self.ours("eval", *sets, cold=True)
         net = timm.create_model("inception_v3", num_classes=0).eval().to(memory_format=torch.channels_last)
-        theirs = seconds(lambda: judge.embed(net, pixels, 299))
+        theirs = seconds(lambda: pytorch_features(net, pixels))
         self.record("eval", 2 * count, ours.seconds, theirs, theirs / ours.seconds)
 
 
