@@ -10,9 +10,9 @@ from common import CIFAR, STYLE, Pair, Word, header, refine, row
 from judging import Pixels, kid, load
 from quality import COLOUR_IMAGES, samples
 
-FIRST, COUNT, WORST = 500000, 4000, 200
+FIRST, COUNT, WORST = 700000, 4000, 200
 SEEDS = f"{FIRST}-{FIRST + COUNT - 1}"
-STRENGTHS: list[list[Word]] = [["--strength", strength] for strength in (1, 0.5, 1.5)]
+STRENGTHS: list[list[Word]] = [["--strength", strength] for strength in (1, 0.5, 2)]
 SPACES: list[list[Word]] = [["--strength", 1, "--space", space] for space in ("w", "w+")]
 
 

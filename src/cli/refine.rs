@@ -90,7 +90,7 @@ fn refine(
         Some(path) => Starts::from_file(path, seeds, &pair.generator)?,
         None => Starts::from_seeds(seeds.map_or_else(|| DEFAULT_SEEDS.parse(), Ok)?),
     };
-    let settings = &settings.for_seeds(&starts.seeds);
+    let settings = &settings.for_seeds(&starts.seeds, &pair.generator.hints)?;
     let share = if let Some(shard) = args.shard { starts.sharded(shard, settings) } else { Some(starts) };
     let Some(starts) = share else {
         return say("this shard has no seeds: there are more shards than seeds, or groups of them")

@@ -22,8 +22,8 @@ const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Seeds {
     ranges: Vec<RangeInclusive<u32>>,
-    /// Whether `refine scan` listed them as the worst.
-    pub are_failures: bool,
+    /// If `refine scan` listed them as the worst: the options that decided their pictures.
+    pub scanned_with: Option<String>,
 }
 
 impl Seeds {
@@ -87,7 +87,7 @@ impl Seeds {
             Some(next) if next == *b.start() => Ok(*a.start()..=*b.end()),
             _ => Err((a, b)),
         };
-        Ok(Self { ranges: fresh.into_iter().coalesce(join).collect(), are_failures: false })
+        Ok(Self { ranges: fresh.into_iter().coalesce(join).collect(), scanned_with: None })
     }
 }
 
@@ -133,7 +133,10 @@ fn parse_file(text: &str) -> Result<Seeds> {
         };
         ranges.extend(listed.and_then(parse_list).map_err(|error| on_line(error, number))?);
     }
-    Ok(Seeds { are_failures: text.to_lowercase().contains(Seeds::SCAN_HEADER), ..Seeds::from_ranges(ranges)? })
+    let options = |rest: &str| rest.lines().next().unwrap_or_default().split_whitespace().skip(1).join(" ");
+    let scanned_with =
+        text.to_lowercase().split_once(Seeds::SCAN_HEADER).map(|(_, rest)| options(&rest.replace('\r', "\n")));
+    Ok(Seeds { scanned_with, ..Seeds::from_ranges(ranges)? })
 }
 
 /// A separator between quotes belongs to its cell.

@@ -12,7 +12,7 @@ use super::{
 use crate::{Result, autodiff::gradient, gan::Generator, graph::Var};
 
 /// What the first step changes in an outline, as a share of the difference between two unrelated samples.
-const FIRST_CHANGE: f32 = 0.4;
+const FIRST_CHANGE: f32 = 0.5;
 /// The longest pull, in steps.
 const MAX_PULL: f32 = 3.0;
 /// In deviations of the prior.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Divergence, Field, budget::PILOT_SIZES};
-use crate::{Result, data::Seeds, error::ensure, onnx::Model, runtime::Precision};
+use crate::{Result, data::Seeds, error::ensure, gan::Hints, onnx::Model, runtime::Precision};
 
 /// As in the authors' code.
 const PAPER_GROUP: usize = 64;
@@ -91,10 +91,21 @@ impl Gradient {
 }
 
 impl Settings {
-    /// The seeds that a scan found are repaired, unless the settings ask for something that cannot repair.
-    pub fn for_seeds(&self, seeds: &Seeds) -> Self {
-        let can_repair = self.method == Method::Morph && self.effort == Effort::Normal && self.field.is_none();
-        Self { strength: self.strength.or((seeds.are_failures && can_repair).then_some(1.0)), ..self.clone() }
+    /// The seeds that a scan found are repaired, unless the settings ask for a method that cannot repair.
+    pub fn for_seeds(&self, seeds: &Seeds, hints: &Hints) -> Result<Self> {
+        let Some(options) = &seeds.scanned_with else { return Ok(self.clone()) };
+        ensure!(
+            *options == hints.picture_options(),
+            "these seeds were scanned with {}, so they would be other pictures here. Give the same, or delete the list's first line",
+            if options.is_empty() { "no --trunc or --class" } else { options }
+        );
+        let can_repair = self.method == Method::Morph && self.effort == Effort::Normal;
+        if !can_repair {
+            tracing::warn!(
+                "only the default method and effort repair, so these seeds will not be held to their layout"
+            );
+        }
+        Ok(Self { strength: self.strength.or(can_repair.then_some(1.0)), ..self.clone() })
     }
 
     /// How many neighbouring seeds move together.

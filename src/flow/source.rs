@@ -45,7 +45,7 @@ impl<'a> Source<'a> {
                 Ok(from_jacobian(values, builder.input("finite_jacobian", &[rows, finite.width, z.size(1)])))
             }
         };
-        if tile >= rows || matches!(self, Self::Finite(_)) {
+        if matches!(self, Self::Finite(_)) {
             return one_tile(z);
         }
         let ranges = (0..rows).step_by(tile).map(|first| first..rows.min(first + tile)).collect_vec();

@@ -69,6 +69,12 @@ impl Starts {
                 if let Some(trunc) = trunc.filter(|_| npz.has("z") && generator.hints.trunc.is_none()) {
                     ensure!(trunc == 1.0, "{shown} was made with `--trunc {trunc}`; give that here too");
                 }
+                if npz.has("z") && generator.trunc() != trunc.unwrap_or(1.0) {
+                    tracing::warn!(
+                        "{shown} was made with `--trunc {}`, so these are other pictures",
+                        trunc.unwrap_or(1.0)
+                    );
+                }
                 if let Some(class) = class.filter(|_| class != generator.hints.class) {
                     tracing::warn!("{shown} was made for class {class}");
                 }

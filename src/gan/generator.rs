@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use itertools::Itertools;
 use ndarray::{Array2, Axis};
 
 use super::{
@@ -35,6 +36,14 @@ pub struct Hints {
     pub trunc: Option<f32>,
     /// What moves, for a generator with a mapping network.
     pub space: Option<Space>,
+}
+
+impl Hints {
+    /// Those that choose among a seed's pictures, as they are typed.
+    pub fn picture_options(&self) -> String {
+        let trunc = self.trunc.filter(|&psi| psi != 1.0).map(|psi| format!("--trunc {psi}"));
+        self.class.map(|class| format!("--class {class}")).into_iter().chain(trunc).join(" ")
+    }
 }
 
 #[derive(Clone)]

@@ -12,7 +12,7 @@ use crate::{
     data::{Overwrite, Picture, SampleSet, Seeds, contact_sheet, thumbnail, write_atomically},
     error::ensure,
     flow::{Finding, Starts},
-    gan::{Generator, Hints, tile_rows},
+    gan::{Generator, tile_rows},
     graph::Engine,
 };
 
@@ -60,9 +60,8 @@ impl ScanFiles {
             write_atomically(path, overwrite, |file| sheet.write_png(file))?;
         }
         write_atomically(&self.list, overwrite, |file| {
-            let Hints { class, trunc, .. } = generator.hints;
-            let options = [class.map(|class| format!(" --class {class}")), trunc.map(|psi| format!(" --trunc {psi}"))];
-            writeln!(file, "{} {VERSION}{}", Seeds::SCAN_HEADER, options.iter().flatten().format(""))?;
+            let header = format!("{} {VERSION} {}", Seeds::SCAN_HEADER, generator.hints.picture_options());
+            writeln!(file, "{}", header.trim_end())?;
             writeln!(file, "{}", findings.iter().map(|finding| finding.seed).format("\n"))
         })
     }

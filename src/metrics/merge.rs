@@ -1,5 +1,7 @@
 //! The statistics of a whole set from those of its parts.
 
+use std::collections::HashMap;
+
 use faer::{Col, Mat, Scale};
 use itertools::Itertools;
 
@@ -32,6 +34,7 @@ impl Statistics {
             }
             origins.push(origin);
         }
+        check_apart(&parts)?;
         let provenance = if let [only] = origins[..] { only.clone() } else { whole(&origins) };
         match parts.iter().map(|(_, part)| part.features()).collect::<Option<Vec<_>>>() {
             Some(features) => Self::from_features(
@@ -44,6 +47,26 @@ impl Statistics {
             }
         }
     }
+}
+
+/// A few images may well be in two parts. Most of a part is there only by mistake.
+fn check_apart(parts: &[(String, Statistics)]) -> Result<()> {
+    let (mut owners, mut shared) = (HashMap::new(), HashMap::<_, usize>::new());
+    let features =
+        parts.iter().enumerate().filter_map(|(index, (_, part))| Some((index, part.features()?))).collect_vec();
+    let sizes: HashMap<_, _> = features.iter().map(|(index, rows)| (*index, rows.nrows())).collect();
+    for (index, row) in features.iter().flat_map(|(index, rows)| rows.rows().into_iter().map(|row| (*index, row))) {
+        let owner = *owners.entry(blake3::hash(bytemuck::cast_slice(&row.to_vec()))).or_insert(index);
+        let count = shared.entry((owner, index)).or_default();
+        *count += 1;
+        ensure!(
+            owner == index || 2 * *count <= sizes[&owner].min(sizes[&index]),
+            "{} and {} hold many of the same images; give each part once",
+            parts[owner].0,
+            parts[index].0
+        );
+    }
+    Ok(())
 }
 
 fn whole(parts: &[&Provenance]) -> Provenance {

@@ -8,7 +8,7 @@ use super::layout::{channels_first, channels_last};
 use crate::{
     Result,
     graph::{Graph, Node, Op, Origin, Var, WindowAxis},
-    kernel::{Dense, Depthwise, Multiplier, Number, Sliding},
+    kernel::{Dense, Depthwise, Multiplier, Number, Product, Sliding},
     onnx::DType,
     runtime::{Kernel, Precision},
 };
@@ -44,6 +44,10 @@ fn layer<'g>(node: &Node, operands: &[Var<'g>], multiplier: Multiplier) -> Optio
         })
     };
     let kernel: Arc<dyn Kernel> = match &node.op {
+        // The models' own are weight gradients or attention, which are larger than this kernel suits.
+        Op::MatMul if weights.is_none() && node.shape.len() == 2 && node.origin.is_none() => {
+            return Some(x.builder().kernel(Arc::new(Product::new(x.size(0), x.size(1), node.shape[1])), operands)[0]);
+        }
         Op::MatMul => {
             let matrix = weights?.into_dimensionality::<Ix2>().ok()?.reversed_axes();
             let rows = Sliding::rows(x.element_count() / matrix.ncols());

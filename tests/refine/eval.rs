@@ -290,6 +290,7 @@ fn statistics_of_parts_merge_into_those_of_the_whole() {
     }
 
     bench.refuses(&format!("stats a.npz all/a {NET} --out twice.npz"), "the same images");
+    bench.refuses("stats features.npz a.npz --out twice.npz", "the same images");
     bench.exits(0, &format!("stats all/c {NET} --resize clean-fid --out other.npz"));
     bench.refuses("stats a.npz other.npz --out mixed.npz", "Make them alike");
 }

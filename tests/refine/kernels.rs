@@ -49,6 +49,13 @@ fn combine<'g>(kind: u8, a: Var<'g>, b: Var<'g>, seed: u32) -> Var<'g> {
         9 => a.conv(constant(&[shape[1], 1, 3, 3]) * 0.3, Window { groups: shape[1], ..same }),
         10 => Var::concat(&[a, b], 1).narrow(1, 1..shape[1] + 1).pad_axis(3, 1, 0).narrow(3, 0..shape[3]),
         11 => a.apply(Op::Upsample(vec![2, 3])).map("Sin").apply(Op::Downsample(vec![2, 3])),
+        12 => {
+            a.rows(shape[0] * shape[1])
+                .matmul(b.rows(shape[0] * shape[1]).t())
+                .matmul(b.rows(shape[0] * shape[1]))
+                .reshape(&shape)
+                * (1.0 / a.element_count() as f32)
+        }
         _ => a.max_along(&[1]).expand(&shape) + (b.map("Abs") + 1.0).map("Reciprocal"),
     }
 }
@@ -78,7 +85,7 @@ proptest! {
     #[test]
     fn random_computations_keep_their_values_and_gradients(
         (batch, channels, side) in (1..4usize, channels(), prop::sample::select(vec![1, 2, 5, 19])),
-        steps in prop::collection::vec((0..13u8, any::<prop::sample::Index>()), 1..9),
+        steps in prop::collection::vec((0..14u8, any::<prop::sample::Index>()), 1..9),
     ) {
         let (builder, x) = (Builder::new(), random(0, &[batch, channels, side, side + 1]));
         let mut values = vec![builder.input("x", x.shape())];

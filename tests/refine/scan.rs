@@ -110,5 +110,7 @@ fn a_scans_list_is_repaired_and_stays_nearer_to_its_pictures_than_free_steps_of_
     assert_eq!(pixels("--seeds bad.csv --strength 1").0, repaired);
 
     desk.succeeds("calibrate PAIR --no-diagnosis --step-size 0.1 --out free.npz");
-    desk.fails("PAIR --field free.npz --strength 1 --out other", 2, "calibrate --strength 1");
+    desk.fails("PAIR --field free.npz --seeds bad.txt --out other", 2, "calibrate --strength 1");
+    desk.write("truncated.txt", "# refine-scan 1 --trunc 0.7\r\n5\r\n");
+    desk.fails("PAIR --seeds truncated.txt --out other", 2, "scanned with --trunc 0.7,");
 }

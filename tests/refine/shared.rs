@@ -143,3 +143,16 @@ fn the_other_gradient_sources_agree_on_trained_pairs() {
         assert!(built_in.median_error(&refine("--gradient finite").z) < 0.05, "{pair}");
     }
 }
+
+#[test]
+#[ignore = "needs the trained pairs"]
+fn a_seed_gets_the_same_bits_alone_and_in_any_batch() {
+    let desk = Desk::with_pair(&data("pairs/fashion-dcgan"));
+    let real = data("data/fashion-train.npz");
+    desk.succeeds(&format!("calibrate PAIR --real {} --out field.npz", real.display()));
+    let together = desk.refine("--field field.npz --seeds 0-22").z;
+    for options in ["--seeds 0-22 --batch 1", "--seeds 0-22 --batch 5", "--seeds 0-1", "--seeds 0"] {
+        let apart = desk.refine(&format!("--field field.npz {options}")).z;
+        assert_eq!(apart, together.slice(ndarray::s![..apart.nrows(), ..]), "{options}");
+    }
+}
