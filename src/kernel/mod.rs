@@ -7,15 +7,13 @@ mod chain;
 mod dense;
 mod depthwise;
 mod function;
-mod product;
 mod sliding;
 mod walk;
 
 pub use chain::{Chain, Instruction};
-pub use dense::{Dense, Multiplier, Number};
+pub use dense::{Dense, Multiplier, Number, Product};
 pub use depthwise::Depthwise;
 pub use function::Function;
-pub use product::Product;
 pub use sliding::Sliding;
 
 /// Compiles `work` for the widest vectors of this processor. What it calls must be inlined.

@@ -46,7 +46,7 @@ fn layer<'g>(node: &Node, operands: &[Var<'g>], multiplier: Multiplier) -> Optio
     let kernel: Arc<dyn Kernel> = match &node.op {
         // The models' own are weight gradients or attention, which are larger than this kernel suits.
         Op::MatMul if weights.is_none() && node.shape.len() == 2 && node.origin.is_none() => {
-            return Some(x.builder().kernel(Arc::new(Product::new(x.size(0), x.size(1), node.shape[1])), operands)[0]);
+            return Some(x.builder().kernel(Arc::new(Product::new(x.size(0), x.size(1), node.shape[1])?), operands)[0]);
         }
         Op::MatMul => {
             let matrix = weights?.into_dimensionality::<Ix2>().ok()?.reversed_axes();

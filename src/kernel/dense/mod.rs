@@ -3,6 +3,7 @@
 mod levels;
 mod multiplier;
 mod panel;
+mod product;
 
 use std::{cell::RefCell, fmt, ops::Range};
 
@@ -17,6 +18,7 @@ use levels::Levels;
 use multiplier::{LINE, Sums, WORD};
 pub use multiplier::{Multiplier, Number};
 use panel::{Cells, MAX_COLUMNS, Panel};
+pub use product::Product;
 
 /// The cells that meet a panel while it is in the cache.
 const BLOCK: usize = 256;
