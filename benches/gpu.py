@@ -83,7 +83,9 @@ class Checks:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("devices", nargs="*", default=["cuda", "tensorrt"], help="cpu tries the script, and fails placement")
+    parser.add_argument(
+        "devices", nargs="*", default=["cuda", "tensorrt"], help="cpu tries the script, and fails placement"
+    )
     parser.add_argument("--seeds", type=int, default=50000)
     args, start, failures = parser.parse_args(), time.perf_counter(), 0
     header("Device", "Stage", "Result", "Finding")
