@@ -76,6 +76,10 @@ impl Seeds {
         self.ranges.iter().map(|range| (range.end() - range.start()) as usize + 1).sum()
     }
 
+    pub fn from_each(seeds: impl IntoIterator<Item = u32>) -> Result<Self> {
+        Self::from_ranges(seeds.into_iter().map(|seed| seed..=seed).collect())
+    }
+
     pub fn from_ranges(ranges: Vec<RangeInclusive<u32>>) -> Result<Self> {
         ensure!(!ranges.is_empty(), "no seeds are listed; write them like 0-63,85");
         let (mut seen, mut fresh) = (RangeInclusiveSet::new(), Vec::new());

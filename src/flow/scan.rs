@@ -92,11 +92,7 @@ fn worst(context: &Context, starts: &Starts, count: usize) -> Result<Vec<Finding
     }
     // Sixteen bits find the candidates in half the time, and every figure that is reported is exact.
     let candidates = rank(starts, &pair.compile_reader(engine, tile, starts.count(), Precision::Half)?, shortlist)?;
-    rank(
-        &starts.among(Seeds::from_ranges(candidates.iter().map(|each| each.seed..=each.seed).collect())?),
-        &exact,
-        count,
-    )
+    rank(&starts.among(Seeds::from_each(candidates.iter().map(|each| each.seed))?), &exact, count)
 }
 
 fn keep_worst(findings: &mut Vec<Finding>, count: usize) {

@@ -112,8 +112,7 @@ impl Starts {
                 && numbers.iter().all(|&seed| f64::from(seed as u32) == seed),
             "the `seeds` of {shown} must be different whole numbers, one for each latent"
         );
-        let seeds = chosen
-            .map_or_else(|| Seeds::from_ranges(numbers.iter().map(|&seed| seed as u32..=seed as u32).collect()), Ok)?;
+        let seeds = chosen.map_or_else(|| Seeds::from_each(numbers.iter().map(|&seed| seed as u32)), Ok)?;
         for seed in seeds.iter() {
             let row = rows.get(&seed).ok_or_else(|| invalid!("{shown} has no latent for seed {seed}"))?;
             ensure!(

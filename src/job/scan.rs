@@ -69,7 +69,7 @@ impl ScanFiles {
 
 fn sheet(findings: &[Finding], generator: &Generator, engine: &Engine) -> Result<Option<Picture>> {
     let seeds = findings.iter().take(MAX_ON_SHEET).map(|finding| finding.seed).collect_vec();
-    let starts = Starts::from_seeds(Seeds::from_ranges(seeds.iter().map(|&seed| seed..=seed).collect())?);
+    let starts = Starts::from_seeds(Seeds::from_each(seeds.iter().copied())?);
     let render = generator.compile(engine, tile_rows(engine, &[generator.network.unit()?], None), seeds.len())?;
     let blocks = engine.map(&seeds.chunks(render.tile).collect_vec(), |seeds| {
         let samples = render.run(generator.embed(starts.rows(seeds, generator)?)?.view())?.remove(0);

@@ -13,7 +13,7 @@ use crate::{
 
 impl Statistics {
     /// The parts come with names for messages. Features are kept if every part has them.
-    pub fn merged(parts: Vec<(String, Self)>) -> Result<Self> {
+    pub fn merged(mut parts: Vec<(String, Self)>) -> Result<Self> {
         let mut origins: Vec<&Provenance> = Vec::new();
         for (name, part) in &parts {
             let origin = part.provenance.as_ref().ok_or_else(|| {
@@ -34,8 +34,11 @@ impl Statistics {
             }
             origins.push(origin);
         }
+        if parts.len() == 1 {
+            return Ok(parts.remove(0).1);
+        }
         check_apart(&parts)?;
-        let provenance = if let [only] = origins[..] { only.clone() } else { whole(&origins) };
+        let provenance = whole(&origins);
         match parts.iter().map(|(_, part)| part.features()).collect::<Option<Vec<_>>>() {
             Some(features) => Self::from_features(
                 ndarray::concatenate(ndarray::Axis(0), &features).expect("the widths agree"),

@@ -136,10 +136,13 @@ pub(super) fn find_route(
         }
     };
     if is_repair {
-        let (z, downhill) = pilot.downhill(&field)?;
-        let first = settings
-            .step_size
-            .map_or_else(|| anchor::first_step(context, z, downhill.view()), |size| Ok(size * scale))?;
+        let first = match settings.step_size {
+            Some(size) => size * scale,
+            None => {
+                let (z, downhill) = pilot.downhill(&field)?;
+                anchor::first_step(context, z, downhill.view())?
+            }
+        };
         // Only a few seeds move, so the generated density stays as it is.
         let clouds = vec![pilot.start.clone(); pace.steps + 1];
         return Ok(Ok(route(Stage { steps: pace.steps, ..stage }, shrinking(first, pace.steps), clouds)));
