@@ -24,9 +24,11 @@ pub mod data;
 
 pub mod gan;
 
-pub mod train;
+pub mod fit;
 
 pub mod flow;
+
+pub mod train;
 
 pub mod metrics;
 

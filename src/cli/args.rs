@@ -11,6 +11,7 @@ use crate::{
     flow::{Divergence, Effort, Field, Gradient, Method, Real, Settings, diagnose},
     gan::{Generator, Hints, Pair, PixelRange, Prior, Space},
     graph::Engine,
+    job::Sources,
     onnx::Model,
     runtime::{DeviceChoice, Precision, cache_dir},
 };
@@ -70,6 +71,15 @@ impl ModelArgs {
 
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.generator.iter().chain(&self.discriminator).chain(&self.mapping)
+    }
+
+    pub fn sources(&self, real: Option<&Path>) -> Sources {
+        let name = |path: Option<&Path>| path.map(|path| path.display().to_string());
+        Sources {
+            generator: name(self.generator.as_deref()).unwrap_or_default(),
+            discriminator: name(self.discriminator.as_deref()).unwrap_or_default(),
+            real: name(real),
+        }
     }
 
     pub fn pair(&self) -> Result<Pair> {

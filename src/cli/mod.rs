@@ -9,6 +9,7 @@ mod log;
 mod refine;
 mod runtime;
 mod scan;
+mod train;
 
 use std::{
     io::{self, Write},
@@ -55,6 +56,8 @@ enum Command {
     Eval(Box<eval::Args>),
     /// Save the feature statistics of a set of images, for `eval` and other FID tools
     Stats(eval::StatsArgs),
+    /// Train the discriminator as a kernel, fine-tune both networks, or train new ones
+    Train(Box<train::Args>),
     /// Export the gradient graph as ONNX
     Grad(export::GradArgs),
     /// Calibrate once and save the result, for runs with --field
@@ -83,6 +86,7 @@ pub fn main() -> ExitCode {
         Some(Command::Scan(args)) => scan::run(args, progress),
         Some(Command::Eval(args)) => eval::run(*args, progress),
         Some(Command::Stats(args)) => eval::stats(args, progress),
+        Some(Command::Train(args)) => train::run(*args, progress),
         Some(Command::Grad(args)) => export::grad(args),
         Some(Command::Calibrate(args)) => export::calibrate(args, progress),
         Some(Command::Reference(args)) => export::reference(args),

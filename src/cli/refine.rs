@@ -61,12 +61,7 @@ pub(super) struct DemoArgs {
 pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
     let (engine, settings) = (args.common.machine.engine()?, args.common.method.settings(args.common.batch)?);
     let (pair, real) = args.models.diagnosed(args.real.as_deref(), &settings, &engine)?;
-    let name = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
-    let sources = Sources {
-        generator: name(&args.models.generator).unwrap_or_default(),
-        discriminator: name(&args.models.discriminator).unwrap_or_default(),
-        real: name(&args.real),
-    };
+    let sources = args.models.sources(args.real.as_deref());
     refine(&pair, real.as_ref(), sources, &settings, &args.common, &engine, progress)
 }
 

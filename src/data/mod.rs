@@ -12,6 +12,7 @@
 mod array_set;
 mod cache;
 mod file_set;
+mod lock;
 mod mending;
 mod npy;
 mod npz;
@@ -25,14 +26,15 @@ mod sheet;
 mod stamp;
 
 pub(crate) use cache::through_cache;
+pub use lock::FolderLock;
 pub use mending::Mending;
-pub use npy::{NpyArray, NpySpool};
+pub use npy::{NpyArray, NpySpool, write_npy};
 pub use npz::{Npz, NpzWriter};
-pub use output::{Overwrite, check_writable, is_same_file, write_atomically};
+pub use output::{Overwrite, check_apart, check_writable, is_same_file, write_atomically};
 pub use picture::{Picture, PictureShape};
 pub use random::{RandomState, Stream};
 pub use samples::SampleSet;
 pub use seeds::Seeds;
 pub use shard::Shard;
-pub(crate) use sheet::{contact_sheet, thumbnail};
+pub(crate) use sheet::{contact_sheet, grid, thumbnail};
 pub use stamp::Stamped;

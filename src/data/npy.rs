@@ -140,7 +140,7 @@ impl NpyArray {
     }
 }
 
-pub(super) fn write_npy<T: AutoSerialize>(array: ArrayViewD<T>, to: impl Write) -> io::Result<()> {
+pub fn write_npy<T: AutoSerialize>(array: ArrayViewD<T>, to: impl Write) -> io::Result<()> {
     let shape: Vec<u64> = array.shape().iter().map(|&size| size as u64).collect();
     let mut writer = WriteOptions::new().default_dtype().shape(&shape).writer(to).begin_nd()?;
     array.iter().try_for_each(|value| writer.push(value))?;

@@ -3,13 +3,16 @@
 use std::{
     fs::{self, File},
     io::{self, BufWriter, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use crate::{
     Error, Result,
     error::{FileContext, ensure, invalid},
 };
+
+/// Begins the name of a file that is not whole yet.
+pub(super) const PARTIAL: &str = ".refine-";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Overwrite {
@@ -41,6 +44,19 @@ pub fn is_same_file(a: &Path, b: &Path) -> bool {
     a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
+/// Fails if a run that writes these `files` into a folder would replace an input, or add to it.
+pub fn check_apart(folder: &Path, files: &[PathBuf], input: &Path) -> Result<()> {
+    let absolute = std::path::absolute(folder).writing(folder)?;
+    let is_inside =
+        absolute.ancestors().take_while(|folder| !folder.ends_with("..")).any(|folder| is_same_file(folder, input));
+    ensure!(
+        !is_inside && !files.iter().any(|file| is_same_file(file, input)),
+        "the results would go into or replace the input {}; choose another --out",
+        input.display()
+    );
+    Ok(())
+}
+
 /// Fills a temporary file beside `path`, then renames it. Missing folders are made.
 pub fn write_atomically(
     path: &Path,
@@ -49,7 +65,7 @@ pub fn write_atomically(
 ) -> Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // Made by hand so that it gets ordinary permissions, not a temporary file's private ones.
-    let create = || tempfile::Builder::new().prefix(".refine-").make_in(folder, |name| File::create_new(name));
+    let create = || tempfile::Builder::new().prefix(PARTIAL).make_in(folder, |name| File::create_new(name));
     let partial = create().or_else(|_| fs::create_dir_all(folder).and_then(|()| create())).writing(path)?;
     let mut writer = BufWriter::new(partial.as_file());
     fill(&mut writer).and_then(|()| writer.flush()).writing(path)?;

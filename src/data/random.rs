@@ -30,6 +30,12 @@ pub enum Stream {
     Noise = 8,
     /// The values of a model's own random nodes.
     FrozenNoise = 9,
+    /// The first weights of a new network or head.
+    Initial = 10,
+    /// The order of the real samples in an epoch of training.
+    Shuffle = 11,
+    /// The latents and noise of a step of training.
+    Training = 12,
 }
 
 impl RandomState {
@@ -39,6 +45,16 @@ impl RandomState {
 
     pub fn stream(stream: Stream, index: usize) -> Self {
         Self { twister: Mt::new_with_key([stream as u32, index as u32]), spare: None }
+    }
+
+    /// The same under a seed that a user chose.
+    pub fn seeded(stream: Stream, seed: u32, index: usize) -> Self {
+        Self { twister: Mt::new_with_key([stream as u32, index as u32, seed]), spare: None }
+    }
+
+    /// The numbers below `total` in a random order.
+    pub fn permutation(&mut self, total: usize) -> Vec<usize> {
+        rand::seq::index::sample(&mut self.twister, total, total).into_vec()
     }
 
     /// Uniform on 0 to 1, with 53 random bits.

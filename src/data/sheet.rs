@@ -1,4 +1,4 @@
-//! A contact sheet: small pictures in a grid, each above its number.
+//! Small pictures in a grid: bare, or as a contact sheet with each above its number.
 
 use ndarray::{Array3, s};
 
@@ -33,6 +33,22 @@ pub fn contact_sheet(pictures: &[(u32, Picture)]) -> Option<Picture> {
         }
     }
     Picture::from_values(sheet.as_slice()?, shape, false)
+}
+
+/// The pictures side by side, none larger than on a sheet. `None` if there are none.
+pub fn grid(pictures: &[Picture]) -> Option<Picture> {
+    let small = |picture: &Picture| match picture.shape() {
+        shape if shape.height.max(shape.width) > SIDE => thumbnail(picture.clone()),
+        _ => picture.clone(),
+    };
+    let (PictureShape { height, width, channels }, columns) =
+        (small(pictures.first()?).shape(), (pictures.len() - 1).isqrt() + 1);
+    let shape = PictureShape { height: pictures.len().div_ceil(columns) * height, width: columns * width, channels };
+    let mut all = Array3::zeros((shape.height, shape.width, channels));
+    for (mut cell, picture) in all.exact_chunks_mut((height, width, channels)).into_iter().zip(pictures) {
+        cell.assign(&small(picture).pixels());
+    }
+    Picture::from_values(all.as_slice()?, shape, false)
 }
 
 /// The picture at the size that it has on a sheet.

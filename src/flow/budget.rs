@@ -16,7 +16,7 @@ const STEPS: RangeInclusive<usize> = 5..=12;
 const MIN_REAL_SAMPLES: usize = 160;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Budget {
+pub(crate) struct Budget {
     /// The latents that stand for the generated density.
     pub pilot: usize,
     /// The most steps that calibration may choose.
@@ -30,9 +30,10 @@ impl Budget {
         let affordable = 1 << (work / cost).clamp(*PILOT_SIZES.start(), FULL_PILOT).ilog2();
         // A repair is for few seeds, and each step undoes some of the last.
         let steps = if settings.strength.is_some() { usize::MAX } else { SEED_WORK / cost };
+        let trained = pair.discriminator.flight.filter(|_| settings.strength.is_none()).map(|flight| flight.steps);
         Ok(Self {
             pilot: settings.pilot.unwrap_or(affordable),
-            steps: settings.steps.unwrap_or(steps.clamp(*STEPS.start(), *STEPS.end())),
+            steps: settings.steps.or(trained).unwrap_or(steps.clamp(*STEPS.start(), *STEPS.end())),
         })
     }
 

@@ -14,9 +14,9 @@ use crate::{
     data::{Npz, NpzWriter, Overwrite, through_cache, write_atomically},
     digest,
     error::{ensure, invalid},
+    fit::Weights,
     gan::{Pair, PixelRange, Prior, join},
     graph::Engine,
-    train::Weights,
 };
 
 pub(super) const FORMAT: &str = "refine-field";
@@ -219,6 +219,7 @@ fn calibrate(context: &Context) -> Result<(Plan, Vec<Chart>)> {
     let forced = settings.step_size.is_some();
     if !forced
         && !settings.skip_diagnosis
+        && pair.discriminator.kernel.is_none()
         && diagnosis::looks_trained(pair.discriminator.network.model()) == Some(false)
     {
         let reason = "the discriminator's weights look random, as before training. Export the trained one, or pass --no-diagnosis";

@@ -8,12 +8,12 @@ use crate::graph::Var;
 /// unless the points are centred, as whitened features are and raw scores are not.
 const MAX_DIRECT_WIDTH: usize = 32;
 
-/// For each row of `points`, the log of the mean kernel over the rows of `others`, which are held constant.
+/// For each row of `points`, the log of the mean kernel over the rows of `others`.
 ///
 /// `own` has, for each point, the index of the row of `others` that is the point itself and is left out, or -1.
-pub(super) fn log_density<'g>(points: Var<'g>, others: Var<'g>, own: Option<Var<'g>>) -> Var<'g> {
+pub(crate) fn log_density<'g>(points: Var<'g>, others: Var<'g>, own: Option<Var<'g>>) -> Var<'g> {
     let count = others.size(0);
-    let exponent = -squared_distances(points, others.detach());
+    let exponent = -squared_distances(points, others);
     let Some(own) = own else { return exponent.log_sum_exp(&[1]) - (count as f32).ln() };
     let indices = points.builder().constant(Array1::range(0.0f32, count as f32, 1.0));
     let is_own = own.indicator("Equal", indices);
@@ -22,7 +22,13 @@ pub(super) fn log_density<'g>(points: Var<'g>, others: Var<'g>, own: Option<Var<
     (exponent - left_out).log_sum_exp(&[1]) - (count as f32 - is_own.sum(&[1])).ln()
 }
 
-fn squared_distances<'g>(a: Var<'g>, b: Var<'g>) -> Var<'g> {
+/// The same where `others` are the points themselves, or a constant copy of them.
+pub(crate) fn log_density_of_others<'g>(points: Var<'g>, others: Var<'g>) -> Var<'g> {
+    let own = points.builder().constant(Array1::range(0.0f32, points.size(0) as f32, 1.0)).along(0, 2);
+    log_density(points, others, Some(own))
+}
+
+pub(crate) fn squared_distances<'g>(a: Var<'g>, b: Var<'g>) -> Var<'g> {
     if a.size(1) <= MAX_DIRECT_WIDTH {
         return (a.split_axis(0, &[a.size(0), 1]) - b).square().sum(&[2]).rows(a.size(0));
     }

@@ -110,11 +110,11 @@ impl std::fmt::Display for Plan {
 }
 
 /// Steps that shrink evenly toward zero, so that the last ones polish what the first ones moved.
-pub(super) fn shrinking(first: f32, steps: usize) -> Vec<f32> {
+pub(crate) fn shrinking(first: f32, steps: usize) -> Vec<f32> {
     (0..steps).map(|step| first * (steps - step) as f32 / steps as f32).collect()
 }
 
 /// Two significant digits, so that rounding errors in a measurement do not reach the plan.
-pub(super) fn rounded(value: f32) -> f32 {
+pub(crate) fn rounded(value: f32) -> f32 {
     format!("{value:.1e}").parse().unwrap_or(value)
 }

@@ -63,7 +63,7 @@ impl Real {
     }
 
     /// Says what a user should know of how these samples are read.
-    pub(super) fn remark(&self, generator: &Generator) -> Result<()> {
+    pub(crate) fn remark(&self, generator: &Generator) -> Result<()> {
         let Self::Samples(set, _) = self else { return Ok(()) };
         if let Some(class) = generator.hints.class
             && set.labels()?.is_none()
@@ -99,7 +99,7 @@ impl Real {
     }
 
     /// The samples of the class that is generated.
-    fn members(&self, pair: &Pair) -> Result<Vec<usize>> {
+    pub(crate) fn members(&self, pair: &Pair) -> Result<Vec<usize>> {
         let set = match self {
             Self::Samples(set, _) => set,
             Self::Reference(reference) => return Ok((0..reference.count()).collect()),

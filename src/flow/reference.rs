@@ -41,6 +41,11 @@ impl Reference {
         if reading.count() < MIN_REAL_SAMPLES {
             tracing::warn!("the default method will not use a reference of fewer than {MIN_REAL_SAMPLES} samples");
         }
+        Self::of(reading, pair)
+    }
+
+    /// From what the pair's discriminator made of some real samples.
+    pub(crate) fn of(reading: Reading<Array2<f32>>, pair: &Pair) -> Result<Self> {
         let meta = Meta {
             class: pair.generator.hints.class,
             range: pair.generator.format.range(),

@@ -17,6 +17,9 @@ use crate::{
 /// From this many dimensions on, normal latents all have nearly the same length.
 pub(super) const MANY_DIMENSIONS: usize = 32;
 
+/// No coordinate moves by more than this many times the step's RMS.
+const CLIP: f32 = 3.0;
+
 /// Short enough for a step to be straight, and long enough to survive rounding.
 const PROBING_STEP: f32 = 0.005;
 
@@ -92,11 +95,8 @@ impl Step {
             if context.is_anchored {
                 moved = moved - anchor::pull(&pair.generator, z, start, descent)?;
             }
-            if rule.keeps_length() && prior == Some(Prior::Normal) && z.size(1) >= MANY_DIMENSIONS {
-                moved = moved * (row_rms(z) / row_rms(moved));
-            }
-            builder
-                .finish([("moved", prior.map_or(moved, |prior| prior.confine(moved))), ("slopes", row_rms(gradient))])
+            let moved = settle(prior, rule.keeps_length().then_some(z), moved);
+            builder.finish([("moved", moved), ("slopes", row_rms(gradient))])
         };
         let finite = if let Source::Finite(finite) = source { Some(finite) } else { None };
         Ok(Self { program: rewrite::compile(&graph, engine, runs, context.precision)?, finite, rows })
@@ -153,6 +153,19 @@ impl Step {
         })?;
         let all = |part: fn(&Moved) -> &Array2<f32>| join(0, tiles.iter().map(part)).slice_move(s![..count, ..]);
         Ok(Moved { z: all(|tile| &tile.z), slopes: all(|tile| &tile.slopes) })
+    }
+}
+
+/// Each row at an RMS of about 1.
+pub(crate) fn unit_direction(gradient: Var<'_>) -> Var<'_> {
+    (gradient / row_rms(gradient)).clip(-CLIP, CLIP)
+}
+
+/// Brings moved latents back to where their prior has mass. Normal ones get the lengths that they had `before`.
+pub(crate) fn settle<'g>(prior: Option<Prior>, before: Option<Var<'g>>, moved: Var<'g>) -> Var<'g> {
+    match (prior, before) {
+        (Some(Prior::Normal), Some(z)) if z.size(1) >= MANY_DIMENSIONS => moved * (row_rms(z) / row_rms(moved)),
+        _ => prior.map_or(moved, |prior| prior.confine(moved)),
     }
 }
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use ndarray::{Array2, ArrayView2, Axis};
 
 use super::{
-    Generator, Network, SampleFormat, batch_statistic,
+    Flight, Generator, Network, SampleFormat, batch_statistic,
     inputs::{main_input, row_shape, smallest_output},
     metadata::Metadata,
     taps,
@@ -33,10 +33,20 @@ pub struct Discriminator {
     pub scores_realness: bool,
     /// The number of features in each of the last hidden layers, the last first.
     pub layer_sizes: Vec<usize>,
+    /// What was trained as the kernel, if anything was, and with what morphing.
+    pub kernel: Option<KernelTensor>,
+    pub flight: Option<Flight>,
     /// Whether a statistic over the batch was replaced with its usual value.
     pub has_frozen_statistic: bool,
     /// Whether the model ends in a sigmoid, which the scores leave out.
     pub ends_in_sigmoid: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KernelTensor {
+    Score,
+    /// Another tensor, which is read as the last hidden layer.
+    Head,
 }
 
 /// What the discriminator makes of some samples, a row for each.
@@ -116,11 +126,19 @@ impl Discriminator {
         let entry = Entry::between(generator, input).ok_or_else(|| {
             invalid!("it takes {input}, but the generator makes samples of the shape {:?}", generator.sample_shape)
         })?;
-        let pruned = model.computing(smallest_output(model).map(|port| &port.name));
-        ensure!(pruned.inputs.contains(input), "its output does not depend on its input {input}");
+        let Metadata { group_size: group, kernel, flight, .. } = Metadata::of(model)?;
+        let output = smallest_output(model, kernel.as_deref()).map(|port| &port.name);
+        ensure!(model.computing(output).inputs.contains(input), "its output does not depend on its input {input}");
+        if let Some(kernel) = &kernel {
+            ensure!(
+                model.computing([kernel]).inputs.contains(input),
+                "its metadata names `{kernel}` as the kernel, which it does not compute from its input"
+            );
+        }
+        let pruned = model.computing(output.into_iter().chain(&kernel).unique());
+        let kernel = kernel.map(|_| if pruned.outputs.len() > 1 { KernelTensor::Head } else { KernelTensor::Score });
         let witness = vec![(input.name.clone(), entry.arrange(generator.examples.view()))];
         let mut original = Untouched::new(pruned, witness, generator.hints.class)?;
-        let group = Metadata::of(model)?.group_size;
         let affordable = (STATISTIC_EVIDENCE / generator.sample_size()).clamp(batch_statistic::GROUP, MAX_GROUP);
         let count = (1usize << affordable.ilog2()).next_multiple_of(group.unwrap_or(1)).next_multiple_of(original.unit);
         let samples = || Ok(entry.arrange(generator.as_in_training(count)?.view()));
@@ -143,6 +161,8 @@ impl Discriminator {
             score_size,
             scores_realness,
             layer_sizes,
+            kernel,
+            flight,
             has_frozen_statistic,
             ends_in_sigmoid: output != score,
         })
@@ -155,6 +175,10 @@ impl Discriminator {
         Ok(Reading { score: outputs[1], layers: outputs[2..].into() })
     }
 
+    pub fn has_head(&self) -> bool {
+        self.kernel == Some(KernelTensor::Head)
+    }
+
     pub fn size(&self, readout: Readout) -> usize {
         if let Readout::Features(layer) = readout { self.layer_sizes[layer] + 1 } else { self.score_size }
     }
@@ -162,11 +186,13 @@ impl Discriminator {
 
 fn adapt(graph: &Graph, rows: usize) -> Result<Graph> {
     let builder = Builder::new();
-    let output = builder.inline(graph, &[])?[0];
+    let outputs = builder.inline(graph, &[])?;
+    let (output, head) = (outputs[0], outputs.get(1));
+    ensure!(head.is_none_or(|head| head.shape().first() == Some(&rows)), "its kernel is not one row a sample");
     ensure!(output.element_count().is_multiple_of(rows), "its output {output:?} is not one result a sample");
     let logit = taps::logit(output);
-    let layers =
-        taps::layers(logit, rows).into_iter().enumerate().map(|(index, layer)| (format!("layer{index}"), layer));
+    let layers = head.map(|head| head.rows(rows)).into_iter().chain(taps::layers(logit, rows));
+    let layers = layers.enumerate().map(|(index, layer)| (format!("layer{index}"), layer));
     let outputs = [("output".into(), output.rows(rows)), ("score".into(), logit.rows(rows))].into_iter().chain(layers);
     rewrite::before_differentiation(&builder.finish(outputs))
 }

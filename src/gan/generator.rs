@@ -53,6 +53,8 @@ pub struct Generator {
     pub style: Option<Style>,
     pub hints: Hints,
     pub prior: Prior,
+    /// Whether the model's file says what its prior is.
+    pub is_prior_stated: bool,
     /// Of one draw from the prior.
     pub z_shape: Vec<usize>,
     /// Of what moves: that draw, or its whitened styles. Outside the model, latents and samples are flat rows.
@@ -81,6 +83,8 @@ impl Generator {
 
     pub fn from_models(model: &Model, mapping: Option<&Model>, hints: &Hints) -> Result<Self> {
         let (metadata, pruned) = (Metadata::of(model)?, model.computing(largest_output(model).map(|port| &port.name)));
+        let hints = &Hints { prior: hints.prior.or(metadata.prior), ..*hints };
+        let is_prior_stated = metadata.prior.is_some();
         let stated = hints.range.or(metadata.range);
         let (pruned, range) =
             levels::unrounded(&pruned, stated).map_or((pruned, stated), |(model, range)| (model, Some(range)));
@@ -93,6 +97,7 @@ impl Generator {
             style,
             hints: *hints,
             prior,
+            is_prior_stated,
             latent_shape: z_shape.clone(),
             z_shape,
             sample_shape,

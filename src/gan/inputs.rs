@@ -57,8 +57,8 @@ pub(super) fn largest_output(model: &Model) -> Option<&Port> {
 }
 
 /// A discriminator with several outputs has its score in the smallest, beside class scores or features.
-pub(super) fn smallest_output(model: &Model) -> Option<&Port> {
-    model.outputs.iter().min_by_key(|port| row_size(port))
+pub(super) fn smallest_output<'a>(model: &'a Model, kernel: Option<&str>) -> Option<&'a Port> {
+    model.outputs.iter().min_by_key(|port| (Some(port.name.as_str()) == kernel, row_size(port)))
 }
 
 /// The value of a label input for a batch that is all of one class.

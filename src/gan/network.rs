@@ -15,7 +15,7 @@ use ndarray::ArrayD;
 use super::{rebatch, untouched::Untouched};
 use crate::{
     Result,
-    error::{ensure, unsupported},
+    error::unsupported,
     graph::{Builder, Graph, Var},
     onnx::{Model, Tensor},
 };
@@ -135,13 +135,12 @@ impl Network {
 
     /// The same network with other values for some of its weights.
     pub fn with_weights(&self, weights: &[(String, Tensor)]) -> Result<Self> {
-        let mut original = self.original.clone();
-        for (name, weight) in weights {
-            let old = original.model.weights.insert(name.clone(), weight.clone());
-            let fits = old.is_some_and(|old| (old.dtype(), old.shape()) == (weight.dtype(), weight.shape()));
-            ensure!(fits, "it has no weight `{name}` of the shape {:?}", weight.shape());
-        }
-        Ok(Self { original, graphs: Arc::default(), ..*self })
+        Ok(self.with_model(self.model().with_weights(weights)?))
+    }
+
+    /// The same network for a model that has the same inputs, outputs and batch.
+    pub fn with_model(&self, model: Model) -> Self {
+        Self { original: Untouched { model, ..self.original.clone() }, graphs: Arc::default(), ..*self }
     }
 
     /// The multiply-adds for one row.

@@ -29,8 +29,11 @@ impl Prior {
 
     /// Latents for our own use, one to a row.
     pub fn sample(self, stream: Stream, count: usize, size: usize) -> Array2<f32> {
-        let values = self.draw(&mut RandomState::stream(stream, 0), count * size);
-        Array2::from_shape_vec((count, size), values).expect("the sizes agree")
+        self.rows(&mut RandomState::stream(stream, 0), count, size)
+    }
+
+    pub fn rows(self, random: &mut RandomState, count: usize, size: usize) -> Array2<f32> {
+        Array2::from_shape_vec((count, size), self.draw(random, count * size)).expect("the sizes agree")
     }
 
     pub fn deviation(self) -> f32 {

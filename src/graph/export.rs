@@ -67,7 +67,7 @@ impl<'a> Exporter<'a> {
                 return name.clone();
             }
             Op::Constant(constant) => return self.weight(constant.0.clone()),
-            Op::Detach => return inputs.concat(),
+            Op::Detach | Op::Named(_) => return inputs.concat(),
             Op::Opaque(opaque, output) => return self.opaque(opaque, node, inputs)[*output].clone(),
             Op::Native(kernel, output) => return self.native(kernel, inputs)[*output].clone(),
 

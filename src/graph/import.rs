@@ -49,6 +49,9 @@ fn translate<'g>(
     values: &HashMap<&str, Var<'g>>,
     probe: &Probe,
 ) -> Vec<Var<'g>> {
+    if node.is_naming() {
+        return vec![values[node.input[0].as_str()].apply(Op::Named(node.output.concat()))];
+    }
     let results = node.results().map(|name| probe.varying[name].clone()).collect_vec();
     let inputs = node.input.iter().map(|name| values.get(name.as_str()).copied()).collect();
     let reason = match lift(node, probe.model.opset(), inputs, &results) {

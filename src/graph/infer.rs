@@ -30,7 +30,7 @@ fn shape(op: &Op, operands: &[&[usize]]) -> Option<Vec<usize>> {
     match op {
         Op::Input(_) | Op::Constant(_) | Op::Opaque(..) => None,
         Op::Native(kernel, output) => kernel.0.output_shapes().get(*output).cloned(),
-        Op::LeakyRelu(_) | Op::Slope(_) | Op::Cast(_) | Op::Detach => Some(x.into()),
+        Op::LeakyRelu(_) | Op::Slope(_) | Op::Cast(_) | Op::Detach | Op::Named(_) => Some(x.into()),
         Op::Pointwise(_) => operands.iter().try_fold(Vec::new(), |shape, next| broadcast(&shape, next)),
         Op::Reshape(shape) => (count(shape) == count(x)).then(|| shape.clone()),
         Op::Expand(shape) => broadcast(x, shape).filter(|result| result == shape),

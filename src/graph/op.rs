@@ -27,6 +27,8 @@ pub enum Op {
     Cast(DType),
     /// The identity, but no gradient passes.
     Detach,
+    /// The identity, which no rewrite looks through, so that training can find a value and stand another in for it.
+    Named(String),
 
     Reshape(Vec<usize>),
     Transpose(Vec<usize>),

@@ -86,7 +86,8 @@ fn varying_values(model: &Model, examples: &[(&str, Tensor)]) -> Result<HashSet<
         if varies && (op_type.contains("Sequence") || op_type.starts_with("Optional")) {
             return Err(unsupported!("{} works on sequences, not tensors. Simplify the model first", node.label()));
         }
-        if varies {
+        // What is computed from a named weight must not be folded.
+        if varies || node.is_naming() {
             varying.extend(node.results().cloned());
         }
     }

@@ -58,10 +58,24 @@ impl Builder {
 
     /// Applies a graph to values, given in the order of its inputs, and returns its outputs.
     pub fn inline<'g>(&'g self, graph: &Graph, arguments: &[Var<'g>]) -> Result<Vec<Var<'g>>> {
-        let mut arguments = arguments.iter().map(|argument| argument.id());
-        let copy = self.rebuild(graph, |_, id| {
-            let is_input = matches!(graph.node(id).op, Op::Input(_));
-            Ok(is_input.then(|| arguments.next()).flatten().map(|argument| self.var(argument)))
+        self.inline_binding(graph, arguments, |_, _| None)
+    }
+
+    /// The same, where `bind` may stand a value in for each [named](Op::Named) one.
+    pub fn inline_binding<'g>(
+        &'g self,
+        graph: &Graph,
+        arguments: &[Var<'g>],
+        mut bind: impl FnMut(&str, Var<'g>) -> Option<Var<'g>>,
+    ) -> Result<Vec<Var<'g>>> {
+        let mut arguments = arguments.iter().copied();
+        let copy = self.rebuild(graph, |rebuild, id| {
+            let bound = match &graph.node(id).op {
+                Op::Input(_) => arguments.next(),
+                Op::Named(name) => bind(name, self.var(rebuild.copy_of(graph.node(id).inputs[0]).id())),
+                _ => None,
+            };
+            Ok(bound.map(|value| self.var(value.id())))
         })?;
         Ok(copy.outputs().map(|(_, value)| self.var(value.id())).collect())
     }

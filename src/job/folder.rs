@@ -9,8 +9,8 @@ use ndarray::Array2;
 
 use crate::{
     Result,
-    data::{Overwrite, Shard, check_writable, is_same_file, write_atomically},
-    error::{FileContext, ensure},
+    data::{Overwrite, Shard, check_apart, check_writable, write_atomically},
+    error::FileContext,
     flow::Starts,
     gan::{Generator, SampleFormat},
     report::{Gallery, Report},
@@ -81,16 +81,7 @@ impl Folder {
 
     /// Fails if the run would replace one of its own inputs, or add to the real samples.
     pub fn check_apart_from(&self, input: &Path) -> Result<()> {
-        let absolute = std::path::absolute(&self.path).writing(&self.path)?;
-        let is_own = [LATENTS, VECTORS].iter().any(|name| is_same_file(&self.file(name), input));
-        let is_inside =
-            absolute.ancestors().take_while(|folder| !folder.ends_with("..")).any(|folder| is_same_file(folder, input));
-        ensure!(
-            !is_own && !is_inside,
-            "the results would go into or replace the input {}; choose another --out",
-            input.display()
-        );
-        Ok(())
+        check_apart(&self.path, &[LATENTS, VECTORS].map(|name| self.file(name)), input)
     }
 
     /// Writes samples that are pictures, and hands back those that are not.

@@ -20,6 +20,7 @@ mod folder;
 mod ledger;
 mod scan;
 mod tally;
+mod training;
 
 use std::{path::Path, time::Instant};
 
@@ -37,6 +38,7 @@ pub use folder::report_path;
 use ledger::Ledger;
 pub use scan::ScanFiles;
 use tally::Tally;
+pub use training::Training;
 
 pub struct Job<'a> {
     pub pair: &'a Pair,

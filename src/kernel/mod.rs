@@ -11,7 +11,7 @@ mod sliding;
 mod walk;
 
 pub use chain::{Chain, Instruction};
-pub use dense::{Dense, Multiplier, Number, Product};
+pub use dense::{Correlation, Dense, Multiplier, Number, Product, Varying};
 pub use depthwise::Depthwise;
 pub use function::Function;
 pub use sliding::Sliding;

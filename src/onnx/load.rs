@@ -88,6 +88,7 @@ fn parse(bytes: Bytes, path: Option<&Path>) -> Result<Model> {
     }
     opsets.retain(|domain, _| domain.is_empty() || file.functions.iter().all(|f| f.domain() != domain));
     graph.node = Inliner::new(&file.functions).inline(graph.node, 0)?;
+    let declared = [graph.input.clone(), graph.output.clone()].concat();
     normalise(&mut graph, path)?;
 
     let weights = graph.initializer.into_iter().map(|weight| Ok((weight.name().into(), decode(&weight)?)));
@@ -100,6 +101,7 @@ fn parse(bytes: Bytes, path: Option<&Path>) -> Result<Model> {
         metadata: file.metadata_props.iter().map(|entry| (entry.key().into(), entry.value().into())).collect(),
         weights,
         opsets,
+        declared,
     };
     model.hoist_constants()?;
     model.check_order()?;

@@ -26,6 +26,7 @@ use std::{
 
 use itertools::Itertools;
 
+use crate::{Result, error::ensure};
 pub use node::Attribute;
 pub use proto::NodeProto;
 pub(crate) use save::hash_weights;
@@ -52,6 +53,8 @@ pub struct Model {
     /// The version of each operator domain. The standard one is `""`.
     pub opsets: BTreeMap<String, i64>,
     pub metadata: BTreeMap<String, String>,
+    /// The inputs and outputs as the file had them, with their own types and the names of their axes.
+    pub declared: Vec<proto::ValueInfoProto>,
 }
 
 /// An input or output as declared. `None` stands for what the declaration leaves open.
@@ -72,6 +75,17 @@ impl Model {
         self.weights.values().map(Tensor::len).sum()
     }
 
+    /// A copy with other values for some of its weights.
+    pub fn with_weights(&self, weights: &[(String, Tensor)]) -> Result<Model> {
+        let mut model = self.clone();
+        for (name, weight) in weights {
+            let old = model.weights.insert(name.clone(), weight.clone());
+            let fits = old.is_some_and(|old| (old.dtype(), old.shape()) == (weight.dtype(), weight.shape()));
+            ensure!(fits, "it has no weight `{name}` of the shape {:?}", weight.shape());
+        }
+        Ok(model)
+    }
+
     /// The part of the model that computes the named values, which become its outputs.
     pub fn computing(&self, outputs: impl IntoIterator<Item = impl Into<String>>) -> Model {
         let outputs = outputs.into_iter().map(Port::untyped).collect_vec();
@@ -87,7 +101,7 @@ impl Model {
         let mut weights = self.weights.clone();
         weights.retain(|name, _| needed.contains(name));
         let inputs = self.inputs.iter().filter(|port| needed.contains(&port.name)).cloned().collect();
-        Model { nodes, weights, inputs, outputs, opsets: self.opsets.clone(), metadata: BTreeMap::new() }
+        Model { nodes, weights, inputs, outputs, opsets: self.opsets.clone(), ..Model::default() }
     }
 }
 

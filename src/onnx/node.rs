@@ -2,6 +2,8 @@
 
 use super::proto::{AttributeProto, NodeProto, attribute_proto::AttributeType};
 
+const NAMING: &str = "refine keeps this name";
+
 /// A Rust value that an ONNX attribute can hold.
 pub trait Attribute: Sized {
     fn read(proto: &AttributeProto) -> Option<Self>;
@@ -42,6 +44,15 @@ impl NodeProto {
             output: outputs.into_iter().map(Into::into).collect(),
             ..Default::default()
         }
+    }
+
+    /// An identity whose output keeps its name in an imported graph.
+    pub fn naming(value: &str, name: &str) -> Self {
+        Self { doc_string: Some(NAMING.into()), ..Self::new("Identity", [value], [name]) }
+    }
+
+    pub fn is_naming(&self) -> bool {
+        self.is("Identity") && self.doc_string() == NAMING
     }
 
     /// Sets an attribute.

@@ -6,7 +6,7 @@ use blake3::Hasher;
 use prost::{Message, bytes::Bytes};
 
 use super::{
-    Model, Port, Tensor,
+    Model, NodeProto, Port, Tensor,
     load::MAX_BYTES,
     proto::{
         GraphProto, ModelProto, OperatorSetIdProto, StringStringEntryProto, TensorProto, TensorShapeProto, TypeProto,
@@ -23,11 +23,29 @@ const IR_VERSION: i64 = 10;
 impl Model {
     /// The model as one ONNX file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let file = self.to_proto();
-        if file.encoded_len() > MAX_BYTES {
-            return Err(unsupported!("the graph and its weights exceed the limit of 2 GiB"));
+        encode(&self.to_proto())
+    }
+
+    /// The same, with the inputs and outputs that its own file declared, so that it can take that file's place.
+    pub fn to_bytes_as_declared(&self) -> Result<Vec<u8>> {
+        let mut file = self.to_proto();
+        let GraphProto { node: nodes, input: inputs, output: outputs, .. } = file.graph.get_or_insert_default();
+        for (is_input, port) in
+            inputs.iter_mut().map(|port| (true, port)).chain(outputs.iter_mut().map(|port| (false, port)))
+        {
+            let Some(declared) = self.declared.iter().find(|declared| declared.name == port.name) else { continue };
+            if let Some((outer, inner)) = element_type(declared).zip(element_type(port)).filter(|(a, b)| a != b) {
+                let (name, inside) = (port.name(), format!("{}/f32", port.name()));
+                let renamed = |each: &str| if each == name { inside.clone() } else { each.into() };
+                nodes.iter_mut().for_each(|node| node.rename(&renamed));
+                match is_input {
+                    true => nodes.insert(0, NodeProto::new("Cast", [name], [&inside]).with("to", inner)),
+                    false => nodes.push(NodeProto::new("Cast", [&inside], [name]).with("to", outer)),
+                }
+            }
+            *port = declared.clone();
         }
-        Ok(file.encode_to_vec())
+        encode(&file)
     }
 
     /// A digest of the computation and the weights, wherever and however they were stored.
@@ -66,6 +84,18 @@ impl Model {
             ..Default::default()
         }
     }
+}
+
+fn encode(file: &ModelProto) -> Result<Vec<u8>> {
+    if file.encoded_len() > MAX_BYTES {
+        return Err(unsupported!("the graph and its weights exceed the limit of 2 GiB"));
+    }
+    Ok(file.encode_to_vec())
+}
+
+fn element_type(port: &ValueInfoProto) -> Option<i64> {
+    let Some(type_proto::Value::TensorType(tensor)) = &port.r#type.as_ref()?.value else { return None };
+    tensor.elem_type.map(i64::from)
 }
 
 pub(crate) fn hash_weights<'a>(hasher: &'a mut Hasher, weights: &BTreeMap<String, Tensor>) -> &'a mut Hasher {

@@ -146,6 +146,10 @@ impl Tensor {
         }
     }
 
+    pub fn is_finite(&self) -> bool {
+        self.floats().iter().flatten().all(|value| value.is_finite())
+    }
+
     /// The elements of an integer tensor, flattened.
     pub fn integers(&self) -> Option<Vec<i64>> {
         match self {

@@ -36,6 +36,25 @@ pub(super) struct Scatter {
     trails: String,
 }
 
+#[derive(Serialize)]
+pub(super) struct Curve {
+    scale: Scale,
+    steps: usize,
+    path: String,
+}
+
+impl Curve {
+    /// A value over the steps of training, from step 0 to the last.
+    pub fn new(points: &[(usize, f32)]) -> Option<Self> {
+        let (scale, steps) = (Scale::over(points.iter().map(|point| point.1))?, points.last()?.0);
+        let place = |&(step, value): &(usize, f32)| {
+            format!("{:.0} {:.0}", SIDE * step as f32 / steps as f32, SIDE * (1.0 - scale.share(value)))
+        };
+        let shown = points.iter().step_by(points.len().div_ceil(SIDE as usize));
+        Some(Self { scale, steps, path: format!("M{}", shown.map(place).join("L")) })
+    }
+}
+
 impl Scale {
     fn over(values: impl Iterator<Item = f32>) -> Option<Self> {
         let sorted = values.filter(|value| value.is_finite()).sorted_by(f32::total_cmp).collect_vec();

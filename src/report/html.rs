@@ -4,12 +4,13 @@ use std::io;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use itertools::Itertools;
-use minijinja::{Environment, context, value::Serde};
+use minijinja::{context, value::Serde};
 use ndarray::{Array2, ArrayView1};
 
 use super::{
     Report,
     charts::{Histogram, Scatter},
+    page,
 };
 use crate::{data::PictureShape, gan::SampleFormat};
 
@@ -42,7 +43,7 @@ pub struct SeedPath {
 }
 
 impl Report {
-    pub fn write_html(&self, gallery: &Gallery, mut to: impl io::Write) -> io::Result<()> {
+    pub fn write_html(&self, gallery: &Gallery, to: impl io::Write) -> io::Result<()> {
         let Gallery { format, seeds, original, refined, real, paths } = gallery;
         let sets =
             real.iter().map(|real| ("real", real)).chain([("original", original), ("refined", refined)]).collect_vec();
@@ -67,9 +68,7 @@ impl Report {
             comparisons => Serde(comparisons),
             films => Serde(films.filter(|(_, frames)| frames.len() > 1).collect_vec()),
         };
-        // The name's ending turns on HTML escaping.
-        let page = Environment::new().render_named_str("report.html", include_str!("report.html"), values);
-        to.write_all(page.map_err(io::Error::other)?.as_bytes())
+        page(include_str!("report.html"), values, to)
     }
 }
 

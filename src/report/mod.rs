@@ -3,11 +3,15 @@
 mod charts;
 mod html;
 mod scores;
+mod training;
+
+use std::io;
 
 use serde::Serialize;
 
 pub use html::{Exhibit, Gallery, SeedPath};
 pub use scores::ScoreReport;
+pub use training::{Grid, TrainingReport};
 
 use crate::{
     data::{Mending, Stamped},
@@ -74,8 +78,20 @@ impl Scores {
 }
 
 impl Report {
-    pub fn write_json(&self, mut to: impl std::io::Write) -> std::io::Result<()> {
-        serde_json::to_writer_pretty(&mut to, &Stamped::new(FORMAT, VERSION, self))?;
-        writeln!(to)
+    pub fn write_json(&self, to: impl io::Write) -> io::Result<()> {
+        write_json(FORMAT, VERSION, self, to)
     }
+}
+
+fn write_json(format: &str, version: u32, content: impl Serialize, mut to: impl io::Write) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut to, &Stamped::new(format, version, content))?;
+    writeln!(to)
+}
+
+/// Fills a template that extends `page.html`.
+fn page(template: &str, values: minijinja::Value, mut to: impl io::Write) -> io::Result<()> {
+    let mut environment = minijinja::Environment::new();
+    environment.add_template("page.html", include_str!("page.html")).map_err(io::Error::other)?;
+    // The name's ending turns on HTML escaping.
+    to.write_all(environment.render_named_str("report.html", template, values).map_err(io::Error::other)?.as_bytes())
 }

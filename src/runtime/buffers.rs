@@ -16,11 +16,15 @@ pub(super) struct Buffers {
     _allocator: Allocator,
 }
 
+/// That of a GPU, or of the host.
+pub(super) fn memory(gpu: Option<i32>) -> ort::Result<MemoryInfo<'static>> {
+    let device = if gpu.is_some() { AllocationDevice::CUDA } else { AllocationDevice::CPU };
+    MemoryInfo::new(device, gpu.unwrap_or(0), AllocatorType::Device, MemoryType::Default)
+}
+
 impl Buffers {
     pub fn new(session: &Session, gpu: Option<i32>) -> ort::Result<Self> {
-        let device = if gpu.is_some() { AllocationDevice::CUDA } else { AllocationDevice::CPU };
-        let memory = MemoryInfo::new(device, gpu.unwrap_or(0), AllocatorType::Device, MemoryType::Default)?;
-        let (allocator, mut binding) = (Allocator::new(session, memory)?, session.create_binding()?);
+        let (allocator, mut binding) = (Allocator::new(session, memory(gpu)?)?, session.create_binding()?);
         let buffer = |port: &Outlet| match port.dtype() {
             ValueType::Tensor { ty, shape, .. } => DynTensor::new(&allocator, *ty, shape.clone()),
             _ => Err(ort::Error::new("only tensors can be bound")),

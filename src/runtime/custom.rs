@@ -37,6 +37,13 @@ impl Threads<'_> {
         let take = |index: usize| tasks[index].lock().unwrap_or_else(PoisonError::into_inner).take();
         context.par_for(tasks.len(), 0, |index| take(index).into_iter().for_each(&work)).expect("any count is valid");
     }
+
+    /// The same, with the results in order.
+    pub fn map<T: Send, R: Send>(self, tasks: Vec<T>, work: impl Fn(T) -> R + Send + Sync) -> Vec<R> {
+        let mut results: Vec<Option<R>> = tasks.iter().map(|_| None).collect();
+        self.each(tasks.into_iter().zip(&mut results), |(task, result)| *result = Some(work(task)));
+        results.into_iter().flatten().collect()
+    }
 }
 
 /// Makes a node run the kernel at `index` in its session's list.

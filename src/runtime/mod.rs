@@ -19,6 +19,7 @@ mod gpu;
 mod install;
 mod library;
 mod precision;
+mod resident;
 mod session;
 
 pub use captured::GpuSession;
@@ -28,4 +29,5 @@ pub use gpu::Gpu;
 pub use install::{Build, PINNED_VERSION, cache_dir, install, offline};
 pub use library::{Library, Origin};
 pub use precision::Precision;
+pub use resident::Resident;
 pub use session::{Session, SessionOptions, evaluate, evaluate_with};

@@ -17,7 +17,7 @@ use ort::{
     value::{DynValue, TensorElementType, TensorRef},
 };
 
-use super::{Device, Kernel, Library, Precision, buffers::Buffers, custom, device::providers};
+use super::{Device, Kernel, Library, Precision, Resident, buffers::Buffers, custom, device::providers, resident};
 use crate::{
     Error, Result,
     error::{invalid, unsupported},
@@ -126,6 +126,12 @@ impl Session {
         let outputs = feeds.and_then(|feeds| self.inner.run(feeds)).map_err(|cause| blame(cause, options))?;
         outputs.iter().map(|(name, value)| copy_out(&value).map_err(|error| error.about(name))).collect()
     }
+
+    /// Runs the model on the values that `find` has for its inputs. Its outputs stay on the device.
+    pub fn run_resident<'a>(&mut self, find: impl Fn(&str) -> Option<&'a Resident>) -> Result<Vec<Resident>> {
+        let gpu = (self.options.device != Device::Cpu).then_some(self.options.gpu);
+        resident::run(&mut self.inner, gpu, find).map_err(|cause| blame(cause, self.options))
+    }
 }
 
 impl Drop for Session {
@@ -168,7 +174,7 @@ fn lend(tensor: &Tensor) -> ort::Result<SessionInputValue<'_>> {
     Ok(each_type!(tensor, array => TensorRef::from_array_view(array.view())?.into()))
 }
 
-fn copy_out(value: &DynValue) -> Result<Tensor> {
+pub(super) fn copy_out(value: &DynValue) -> Result<Tensor> {
     let tensor = match value.dtype().tensor_type() {
         Some(TensorElementType::Float32) => value.try_extract_array::<f32>().map(Tensor::from),
         Some(TensorElementType::Int64) => value.try_extract_array::<i64>().map(Tensor::from),

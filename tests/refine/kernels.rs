@@ -83,6 +83,37 @@ proptest! {
     }
 
     #[test]
+    fn varying_weights_and_their_gradients_match(
+        (is_transposed, batch) in (any::<bool>(), 1..6usize),
+        [down, across] in [axis(), axis()],
+        [inputs, outputs] in [channels(), channels()],
+    ) {
+        let shape = if is_transposed { [inputs, outputs, down.1, across.1] } else { [outputs, inputs, down.1, across.1] };
+        let (builder, values) = (Builder::new(), [random(1, &[batch, inputs, down.0 + 3, across.0 + 3]), random(2, &shape)]);
+        let (x, w) = (builder.input("x", values[0].shape()), builder.input("w", &shape));
+        let window = Window { axes: vec![down.2, across.2], groups: 1 };
+        let y = if is_transposed { x.conv_transpose(w, window) } else { x.conv(w, window) };
+        let origin = gan_refine::graph::Origin { label: "layer".into(), is_gradient: false };
+        let slope = gradient(y * builder.constant(random(3, &y.shape())), w).unwrap();
+        // Only the models' own layers are rounded.
+        let plain = builder.finish([("y", y), ("slope", slope)]);
+        let plain = plain.rewrite(|rebuild, id| {
+            let node = plain.node(id);
+            let copy = || rebuild.builder.add(node.op.clone(), &rebuild.operands(node));
+            Ok((!node.inputs.is_empty()).then(|| rebuild.builder.attributed(Some(origin.clone()), copy)))
+        }).unwrap();
+        let feeds = [("x", values[0].clone().into()), ("w", values[1].clone().into())];
+        let expected = plain.evaluate(&feeds).unwrap();
+        for (precision, allowed) in [(Precision::Full, tolerance::ROUNDING), (Precision::Half, 3e-3)] {
+            let fast = rewrite::for_device(&plain, Device::Cpu, precision).unwrap();
+            prop_assert!(Multiplier::all().is_empty() || fast.nodes().all(|(_, node)| !matches!(node.op, Op::Conv(_))));
+            for (fast, expected) in fast.evaluate(&feeds).unwrap().iter().zip(&expected) {
+                assert_close(&floats(fast), &floats(expected), allowed, &format!("{precision:?}"));
+            }
+        }
+    }
+
+    #[test]
     fn random_computations_keep_their_values_and_gradients(
         (batch, channels, side) in (1..4usize, channels(), prop::sample::select(vec![1, 2, 5, 19])),
         steps in prop::collection::vec((0..14u8, any::<prop::sample::Index>()), 1..9),

@@ -8,7 +8,7 @@ pub(super) fn rule<'g>(y: Var<'g>, g: Var<'g>, index: usize) -> Option<Var<'g>> 
     let x = y.input(index);
     Some(match &y.node().op {
         Op::Reshape(_) => g.reshape(&x.shape()),
-        Op::Expand(_) => g,
+        Op::Expand(_) | Op::Named(_) => g,
         Op::Sum(_) => g.expand(&x.shape()),
         Op::Transpose(order) => g.transpose(&(0..order.len()).sorted_by_key(|&axis| order[axis]).collect_vec()),
         Op::Concat(axis) => {

@@ -31,6 +31,9 @@ fn weight_gradient<'g>(wide: Var<'g>, narrow: Var<'g>, window: Window) -> Var<'g
     let axes =
         axes.into_iter().map(|axis| WindowAxis { stride: axis.dilation, dilation: axis.stride, ..axis }).collect();
     // [batch, groups * each, ...] becomes [each, groups * batch, ...].
-    let images = wide.split_axis(1, &[groups, wide.size(1) / groups]).swap_axes(0, 2).merge_axes(1..3);
+    let images = match groups {
+        1 => wide.swap_axes(0, 1),
+        _ => wide.split_axis(1, &[groups, wide.size(1) / groups]).swap_axes(0, 2).merge_axes(1..3),
+    };
     images.conv(narrow.swap_axes(0, 1), Window { axes, groups }).swap_axes(0, 1)
 }

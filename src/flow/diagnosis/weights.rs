@@ -3,10 +3,10 @@
 //! The largest singular value of a matrix of independent entries lies at the edge of the Marchenko-Pastur law. Training
 //! adds directions that stand out beyond it (Martin and Mahoney, arXiv 1810.01075).
 
-use ndarray::{Array1, Axis};
+use ndarray::Axis;
 
 use crate::{
-    data::{RandomState, Stream},
+    fit::Leading,
     gan::matrix,
     onnx::{Model, Tensor},
 };
@@ -15,7 +15,6 @@ use crate::{
 const MIN_SIDE: usize = 32;
 /// Random matrices of that size stay within a few percent of the edge.
 const TRAINED: f32 = 1.1;
-const POWER_STEPS: usize = 30;
 
 /// `None` where no layer is large enough to tell.
 pub(in crate::flow) fn looks_trained(model: &Model) -> Option<bool> {
@@ -28,12 +27,6 @@ fn edge_ratio(weight: &Tensor) -> Option<f32> {
     matrix -= matrix.mean()?;
     // Rows of unit length, since a folded batch norm scales each on its own.
     matrix /= &(matrix.pow2().sum_axis(Axis(1)).sqrt().insert_axis(Axis(1)) + f32::MIN_POSITIVE);
-    let mut random = RandomState::stream(Stream::Witness, 3);
-    let (mut direction, mut stretch) = (Array1::from_shape_simple_fn(matrix.ncols(), || random.normal() as f32), 0.0);
-    for _ in 0..POWER_STEPS {
-        direction /= direction.dot(&direction).sqrt();
-        let image = matrix.dot(&direction);
-        (direction, stretch) = (image.dot(&matrix), image.dot(&image).sqrt());
-    }
+    let stretch = Leading::of(matrix.view()).value;
     Some(stretch / (1.0 + (matrix.nrows() as f32 / matrix.ncols() as f32).sqrt())).filter(|ratio| ratio.is_finite())
 }

@@ -12,6 +12,7 @@ use crate::{
     Result,
     error::invalid,
     flow::{Context, Divergence, Gradient, Stage, plan::rounded, step::MANY_DIMENSIONS},
+    gan::KernelTensor,
 };
 
 /// Wide kernels are smoother and reach further, and deep features mean more. So those come first, and another is taken
@@ -34,9 +35,11 @@ struct Verdicts {
 ///
 /// A last layer can collapse onto the score. It is then as easy to fool, and would approve of its own fooling.
 pub(super) fn deepest_usable_layer(context: &Context, readings: &Readings) -> usize {
-    // A supplied gradient graph has only the last layer, and few latent values leave no room for fooling.
+    // A supplied gradient graph has only the last layer, few latent values leave no room for fooling, and a trained
+    // kernel is narrow on purpose.
     if matches!(context.settings.gradient, Gradient::Supplied(_))
         || context.pair.generator.latent_size() < MANY_DIMENSIONS
+        || context.pair.discriminator.kernel.is_some()
     {
         return 0;
     }
@@ -75,9 +78,12 @@ pub(super) fn choose(context: &Context, readings: &Readings, deepest: usize) -> 
     // fewer errors. Among few there is little room for that, and the score leads, since its gradient is smoother.
     let is_roomy = context.pair.generator.latent_size() >= MANY_DIMENSIONS;
     let errors = |verdicts: &Verdicts| (1.0 - verdicts.separation()).max(0.01);
-    let score = score.filter(|score| !is_roomy || errors(score) <= MAX_SCORE_ERRORS * errors(&features));
+    let is_kernel = context.pair.discriminator.kernel == Some(KernelTensor::Score);
+    let score = score.filter(|score| is_kernel || !is_roomy || errors(score) <= MAX_SCORE_ERRORS * errors(&features));
     let share = if is_roomy { 1.0 } else { FOLLOWING_SHARE };
-    let [feature_weight, score_weight] = score.as_ref().map_or([1.0, 0.0], |score| weights(&features, score, share));
+    let weigh =
+        |score: &Verdicts| if is_kernel { balanced(&features, score) } else { weights(&features, score, share) };
+    let [feature_weight, score_weight] = score.as_ref().map_or([1.0, 0.0], weigh);
     let both = score.map_or_else(
         || features.scaled(1.0),
         |score| features.scaled(feature_weight).plus(&score.scaled(score_weight)),
@@ -114,10 +120,19 @@ fn weights(features: &Verdicts, score: &Verdicts, share: f32) -> [f32; 2] {
     let gap = Verdicts::gap;
     let within = |a: &Verdicts, b: &Verdicts| covariance(&a.real, &b.real) + covariance(&a.generated, &b.generated);
     let across = within(features, score);
-    let weights = [
+    normalised([
         (within(score, score) * gap(features) - across * gap(score)).max(0.0) * share,
         (within(features, features) * gap(score) - across * gap(features)).max(0.0),
-    ];
+    ])
+}
+
+/// Both energies vary alike among generated samples. A score that was trained as the kernel has learnt not to be
+/// fooled, and the features keep the samples from crowding where it is highest.
+fn balanced(features: &Verdicts, score: &Verdicts) -> [f32; 2] {
+    normalised([score, features].map(|other| other.generated.std(0.0)))
+}
+
+fn normalised(weights: [f32; 2]) -> [f32; 2] {
     let largest = weights[0].max(weights[1]);
     if largest.is_normal() { weights.map(|weight| rounded(weight / largest)) } else { [1.0, 0.0] }
 }

@@ -14,7 +14,7 @@ use crate::{
     flow::{
         Divergence, Stage,
         kernel::log_density,
-        step::{Feeds, Position, Rule, row_rms},
+        step::{Feeds, Position, Rule, unit_direction},
     },
     gan::{Readout, join},
     graph::{Builder, Var},
@@ -23,8 +23,6 @@ use crate::{
 
 /// The score has one dimension, in which a wide kernel is enough.
 const SCORE_BANDWIDTH: f32 = 4.0;
-/// No coordinate moves by more than this many times the step's RMS.
-const CLIP: f32 = 3.0;
 
 /// One kernel on some columns of [`Readout::Features`].
 pub(super) struct Term {
@@ -125,7 +123,7 @@ impl Rule for Energy {
     }
 
     fn descent<'g>(&self, Position { gradient, step_size, .. }: Position<'g>) -> Var<'g> {
-        (gradient / row_rms(gradient)).clip(-CLIP, CLIP) * step_size
+        unit_direction(gradient) * step_size
     }
 
     fn keeps_length(&self) -> bool {

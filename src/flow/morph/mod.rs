@@ -13,12 +13,12 @@ use std::sync::Arc;
 use ndarray::Array2;
 
 use super::{Context, Divergence, Effort, Flow, Plan, Stage, field::Chart, method::Leg, real::RealReader, step::Step};
-use crate::{Result, error::ensure, gan::Reading, train::Weights};
+use crate::{Result, error::ensure, fit::Weights, gan::Reading};
 use energy::{Energy, OUTSIDER, feeds};
 use pilot::{Pace, Refusal, Route, find_route};
 pub(super) use refits::training_samples;
 pub(super) use remoteness::Remoteness;
-pub(super) use validation::Validation;
+pub(crate) use validation::Validation;
 
 /// With fewer, the held-out samples cannot tell help from harm.
 pub(super) const MIN_REAL_SAMPLES: usize = 50;

@@ -153,8 +153,12 @@ pub(super) fn find_route(
         return Ok(Ok(route(Stage { steps: pace.steps, ..stage }, sizes, clouds)));
     }
 
-    let longest =
-        rounded((2.0 * pace.reach * pilot.best_length(&field)? / (pace.steps + 1) as f32).min(pace.longest * scale));
+    let longest = match pair.discriminator.flight.filter(|_| pace.refits == 0) {
+        Some(flight) => flight.first_step * scale,
+        None => {
+            rounded((2.0 * pace.reach * pilot.best_length(&field)? / (pace.steps + 1) as f32).min(pace.longest * scale))
+        }
+    };
     let judged = |reading: &Reading<Array2<f32>>| Reading {
         score: reading.score.clone(),
         layers: reading.layers[deepest..].into(),

@@ -14,9 +14,9 @@ use super::{
 use crate::{
     Result,
     data::Stream,
+    fit::{Refit, Weights},
     flow::{Context, Divergence, Trial, real::RealReader, step::Stride},
     gan::{Pair, Tiled},
-    train::{Refit, Weights},
 };
 
 const REFITS: usize = 3;

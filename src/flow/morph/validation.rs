@@ -15,7 +15,7 @@ use crate::{
 /// The score's part in the distances. It is the value that steps change most easily, so it must not decide alone.
 const SCORE_SHARE: f32 = 0.1;
 
-pub(in crate::flow) struct Validation {
+pub(crate) struct Validation {
     scaling: Scaling,
     real: Array2<f32>,
     bandwidth: f32,

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use ndarray::Array;
-
 use crate::{
     Result,
     error::{ensure, invalid},
     flow::{
         Context, Divergence, Flow, Plan,
-        kernel::log_density,
+        kernel::{log_density, log_density_of_others},
         real::RealReader,
         step::{Rule, Step},
     },
@@ -39,9 +37,8 @@ impl Rule for GroupRule {
         let real = builder.input("real", &[self.real_samples, scores.size(1)]);
         // Critics have any offset, and distances keep more digits without it.
         let centre = real.mean(&[0]);
-        let own = builder.constant(Array::range(0.0f32, scores.size(0) as f32, 1.0)).along(0, 2);
         let (scores, real) = (scores - centre, real - centre);
-        self.divergence.energy(log_density(scores, real, None), log_density(scores, scores, Some(own)))
+        self.divergence.energy(log_density(scores, real, None), log_density_of_others(scores, scores.detach()))
     }
 }
 

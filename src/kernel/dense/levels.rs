@@ -8,7 +8,7 @@ use super::multiplier::{Number, WORD};
 const TOP_I8: f32 = 255.0;
 const TOP_I16: f32 = 4095.0;
 /// Adding this leaves a small number, rounded, in the low bits of the sum.
-const ROUNDER: f32 = (3 << 22) as f32;
+pub(super) const ROUNDER: f32 = (3 << 22) as f32;
 
 /// A value is `(level - zero) * step`.
 #[derive(Clone, Copy)]

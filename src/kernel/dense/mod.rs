@@ -1,9 +1,11 @@
 //! A convolution, its transpose or a matrix product, with constant weights that mix all channels.
 
+mod correlation;
 mod levels;
 mod multiplier;
 mod panel;
 mod product;
+mod varying;
 
 use std::{cell::RefCell, fmt, ops::Range};
 
@@ -14,11 +16,13 @@ use rayon::prelude::*;
 
 use super::{Sliding, vectorised};
 use crate::runtime::{Kernel, Threads};
+pub use correlation::Correlation;
 use levels::Levels;
 use multiplier::{LINE, Sums, WORD};
 pub use multiplier::{Multiplier, Number};
 use panel::{Cells, MAX_COLUMNS, Panel};
 pub use product::Product;
+pub use varying::Varying;
 
 /// The cells that meet a panel while it is in the cache.
 const BLOCK: usize = 256;
@@ -59,13 +63,43 @@ thread_local! {
 impl Dense {
     /// `weights` is `[outputs, height, width, inputs]`.
     pub fn new(sliding: Sliding, weights: ArrayView4<f32>, multiplier: Multiplier) -> Self {
-        let ((outputs, .., inputs), cells) = (weights.dim(), Cells::new(&sliding, weights));
+        let dense = Self::without_weights(sliding, weights.shape(), multiplier);
+        Self { panels: dense.columns().into_par_iter().map(|columns| dense.panel(columns, weights)).collect(), ..dense }
+    }
+
+    fn without_weights(sliding: Sliding, shape: &[usize], multiplier: Multiplier) -> Self {
+        let (cells, inputs) = (Cells::new(&sliding, shape), shape[3]);
         let pitch = cells[1].reading(&(0..cells[1].count)).len() * inputs * multiplier.number.bytes();
-        let (columns, width) = (cells[0].size * cells[1].size * outputs, multiplier.lines() * LINE);
-        let panel =
-            |first: usize| Panel::new(&cells, first..columns.min(first + width), weights, multiplier.number, pitch);
-        let panels = (0..columns).into_par_iter().step_by(width).map(panel).collect();
-        Self { sliding, multiplier, inputs, shapes: [sliding.output_shape(outputs)], cells, pitch, panels }
+        Self { sliding, multiplier, inputs, shapes: [sliding.output_shape(shape[0])], cells, pitch, panels: Vec::new() }
+    }
+
+    /// Those of each panel.
+    fn columns(&self) -> Vec<Range<usize>> {
+        let (all, width) =
+            (self.cells[0].size * self.cells[1].size * self.shapes[0][3], self.multiplier.lines() * LINE);
+        (0..all).step_by(width).map(|first| first..all.min(first + width)).collect()
+    }
+
+    fn panel(&self, columns: Range<usize>, weights: ArrayView4<f32>) -> Panel {
+        Panel::new(&self.cells, columns, weights, self.multiplier.number, self.pitch)
+    }
+
+    fn convolve(&self, panels: &[Panel], input: &[f32], mut output: &mut [f32], threads: Threads) {
+        let [down, across] = &self.cells;
+        let count = (down.count / (BLOCK / across.count).max(MIN_BAND)).max(1);
+        let band =
+            |(sample, index)| Band { sample, lines: index * down.count / count..(index + 1) * down.count / count };
+        let bands = iproduct!(input.chunks(input.len() / self.sliding.batch), 0..count).map(band).collect_vec();
+        let tasks = bands.chunks((BLOCK * count / (down.count * across.count)).max(1)).map(|bands| {
+            let size: usize = bands.iter().map(|band| self.output_size(band)).sum();
+            (bands, output.split_off_mut(..size).expect("the bands tile the output"))
+        });
+        threads.each(tasks, |(bands, output)| {
+            PADDED.with_borrow_mut(|padded| {
+                let cells = vectorised!(self.prepare(bands, padded));
+                vectorised!(self.compute(panels, &cells, padded, output));
+            });
+        });
     }
 
     /// The values in one line of the output.
@@ -123,9 +157,9 @@ impl Dense {
     }
 
     #[inline(always)]
-    fn compute(&self, cells: &[Cell], padded: &[u8], output: &mut [f32]) {
+    fn compute(&self, panels: &[Panel], cells: &[Cell], padded: &[u8], output: &mut [f32]) {
         let (mut sums, line_size) = (Sums::zeroed(), self.line_size());
-        for (block, panel) in iproduct!(cells.chunks(BLOCK), &self.panels) {
+        for (block, panel) in iproduct!(cells.chunks(BLOCK), panels) {
             for group in block.chunks(self.multiplier.pixels) {
                 let starts = std::array::from_fn(|index| group[index.min(group.len() - 1)].source);
                 self.multiplier.multiply(padded, &starts, &panel.terms, &mut sums);
@@ -177,22 +211,7 @@ impl Kernel for Dense {
     }
 
     fn run(&self, inputs: &[&[f32]], mut outputs: Vec<&mut [f32]>, threads: Threads) {
-        let [down, across] = &self.cells;
-        let count = (down.count / (BLOCK / across.count).max(MIN_BAND)).max(1);
-        let band =
-            |(sample, index)| Band { sample, lines: index * down.count / count..(index + 1) * down.count / count };
-        let bands = iproduct!(inputs[0].chunks(inputs[0].len() / self.sliding.batch), 0..count).map(band).collect_vec();
-        let mut rest = outputs.remove(0);
-        let tasks = bands.chunks((BLOCK * count / (down.count * across.count)).max(1)).map(|bands| {
-            let size: usize = bands.iter().map(|band| self.output_size(band)).sum();
-            (bands, rest.split_off_mut(..size).expect("the bands tile the output"))
-        });
-        threads.each(tasks, |(bands, output)| {
-            PADDED.with_borrow_mut(|padded| {
-                let cells = vectorised!(self.prepare(bands, padded));
-                vectorised!(self.compute(&cells, padded, output));
-            });
-        });
+        self.convolve(&self.panels, inputs[0], outputs.remove(0), threads);
     }
 }
 

@@ -2,6 +2,8 @@
 //!
 //! Every instruction multiplies one 32-bit word of a pixel with a vector of such words, so one loop serves all numbers.
 
+use std::borrow::Cow;
+
 use bytemuck::{Pod, Zeroable};
 
 pub(super) const WORD: usize = 4;
@@ -72,16 +74,16 @@ impl Multiplier {
 }
 
 /// What each pixel is multiplied with.
-pub(super) struct Terms {
-    offsets: Vec<u32>,
-    weights: Vec<Line>,
+pub(super) struct Terms<'a> {
+    offsets: Cow<'a, [u32]>,
+    weights: Cow<'a, [Line]>,
     lines: usize,
     reach: usize,
 }
 
-impl Terms {
+impl<'a> Terms<'a> {
     /// `weights` has `lines` for each of the byte `offsets`.
-    pub fn new(offsets: Vec<u32>, weights: Vec<Line>, lines: usize) -> Self {
+    pub fn new(offsets: Cow<'a, [u32]>, weights: Cow<'a, [Line]>, lines: usize) -> Self {
         let reach = offsets.iter().max().map_or(0, |&last| last as usize + WORD);
         Self { offsets, weights, lines, reach }
     }

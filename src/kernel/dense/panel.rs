@@ -32,7 +32,7 @@ pub(super) struct Cells {
 }
 
 pub(super) struct Panel {
-    pub terms: Terms,
+    pub terms: Terms<'static>,
     pub steps: [f32; MAX_COLUMNS],
     pub totals: [i32; MAX_COLUMNS],
     pub runs: Vec<Run>,
@@ -47,13 +47,13 @@ pub(super) struct Run {
 }
 
 impl Cells {
-    /// `weights` is `[outputs, height, width, inputs]`.
-    pub fn new(sliding: &Sliding, weights: ArrayView4<f32>) -> [Self; 2] {
+    /// The weights' `shape` is `[outputs, height, width, inputs]`.
+    pub fn new(sliding: &Sliding, shape: &[usize]) -> [Self; 2] {
         let period = |axis: usize| if sliding.is_transposed { sliding.axes[axis].stride } else { 1 };
-        let spare = (LINE / (period(0) * period(1) * weights.dim().0)).clamp(1, sliding.axes[1].output);
+        let spare = (LINE / (period(0) * period(1) * shape[0])).clamp(1, sliding.axes[1].output);
         [(0, 1), (1, spare)].map(|(axis, periods)| {
             let size = periods * period(axis);
-            let taps = (0..size).map(|pixel| sliding.taps(axis, weights.shape()[1 + axis], pixel)).collect_vec();
+            let taps = (0..size).map(|pixel| sliding.taps(axis, shape[1 + axis], pixel)).collect_vec();
             let advance = periods * sliding.axes[axis].stride / period(axis);
             Self { count: sliding.axes[axis].output.div_ceil(size), size, advance, reads: span(&taps), taps }
         })
@@ -112,6 +112,6 @@ impl Panel {
             Run { columns: part.start - columns.start..part.end - columns.start, line, start: part.start % line_size }
         };
         let runs = (columns.start / line_size..columns.end.div_ceil(line_size)).map(run).collect();
-        Self { terms: Terms::new(offsets, packed, width), steps, totals, runs }
+        Self { terms: Terms::new(offsets.into(), packed.into(), width), steps, totals, runs }
     }
 }

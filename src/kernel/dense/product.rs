@@ -37,7 +37,7 @@ impl Kernel for Product {
             for (lines, row) in packed.chunks_mut(lines).zip(inputs[1].chunks(columns)) {
                 cast_slice_mut(lines)[..width].copy_from_slice(&row[first..][..width]);
             }
-            let terms = Terms::new((0..self.inner).map(|term| (term * WORD) as u32).collect(), packed, lines);
+            let terms = Terms::new((0..self.inner).map(|term| (term * WORD) as u32).collect(), packed.into(), lines);
             for (left, results) in inputs[0].chunks(pixels * self.inner).zip(outputs[0].chunks_mut(pixels * columns)) {
                 let starts = std::array::from_fn(|row| (row * self.inner).min(left.len() - self.inner) * WORD);
                 self.multiplier.multiply(cast_slice(left), &starts, &terms, &mut sums);

@@ -1,0 +1,96 @@
+//! `refine train`.
+
+use std::path::PathBuf;
+
+use super::{
+    Outcome,
+    args::{MachineArgs, ModelArgs, overwrite},
+    say,
+};
+use crate::{
+    Progress, Result,
+    error::ensure,
+    flow::{self, Real, diagnose},
+    job::Training,
+    onnx::Model,
+    train::{Choices, Layout, Models, Recipe},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, mut_arg("disc", |arg| arg.requires(clap::builder::Resettable::Reset)))]
+pub(super) struct Args {
+    #[command(flatten)]
+    models: ModelArgs,
+    /// Real samples: a folder, zip, npy or npz
+    #[arg(long, value_name = "PATH", help_heading = "Models")]
+    real: PathBuf,
+    /// Do not look for a prior, pixel range or layout that does not match
+    #[arg(long, help_heading = "Models")]
+    no_diagnosis: bool,
+    /// The folder for the models, checkpoint, log and report. The same command goes on from its checkpoint
+    #[arg(long, value_name = "DIR", help_heading = "Output")]
+    out: PathBuf,
+    /// Start anew, and replace what the folder holds
+    #[arg(long, help_heading = "Output")]
+    overwrite: bool,
+    /// A TOML file with any of the settings below, like `steps = 500`. Flags come before it
+    #[arg(long, value_name = "FILE", help_heading = "Recipe")]
+    config: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "Recipe")]
+    choices: Choices,
+    #[command(flatten)]
+    machine: MachineArgs,
+}
+
+const EXAMPLES: &str = "Examples:
+  refine train --gen g.onnx --disc d.onnx --real train.zip --out kernel/
+  refine train --gen g.onnx --disc d.onnx --real train.zip --out tuned/ --recipe gan --loss hinge
+  refine train --real train.zip --out new/ --recipe paper --width 32 --minutes 20";
+
+pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
+    let choices = args.choices.or(args.config.as_deref().map(Choices::load).transpose()?.unwrap_or_default());
+    let (engine, hints, mut real) = (args.machine.engine()?, args.models.hints(), Real::open(&args.real)?);
+    ensure!(
+        hints.trunc.is_none() && hints.space.is_none(),
+        "training draws plain latents; leave out --trunc and --space"
+    );
+    let [generator, discriminator] = [&args.models.generator, &args.models.discriminator].map(Option::as_deref);
+    ensure!(
+        generator.and(discriminator).is_none()
+            || choices.width.or(choices.latent).is_none() && choices.architecture.is_none(),
+        "--architecture, --width and --latent describe new networks; leave out them, or --gen and --disc"
+    );
+    let loaded = match (generator, discriminator) {
+        (Some(_), Some(_)) => {
+            let mut pair = engine.install(|| args.models.pair())?;
+            let settings = flow::Settings { skip_diagnosis: args.no_diagnosis, ..Default::default() };
+            diagnose(&mut pair, Some(&mut real), &settings, &engine)?;
+            Some(pair.generator)
+        }
+        _ => generator.map(|_| args.models.generator_alone()).transpose()?,
+    };
+    let layout =
+        loaded.as_ref().map_or_else(|| Layout::of_real(&real, &hints), |loaded| Ok(Layout::of_generator(loaded)))?;
+    let settings = choices.settle(discriminator.is_some(), &layout)?;
+    let [generator, discriminator] = [generator, discriminator].map(|path| path.map(Model::load).transpose());
+    let models = Models::new(loaded.zip(generator?), discriminator?, &layout, &settings, &hints)?;
+    if let Some(class) = hints.class.filter(|_| settings.recipe.trains_generator()) {
+        tracing::warn!("only class {class} is trained, so use the new models for that class alone");
+    }
+
+    let (sources, inputs) =
+        (args.models.sources(Some(&args.real)), args.models.paths().chain(&args.config).cloned().collect());
+    let job = Training { models: &models, real: &real, settings: &settings, sources, inputs };
+    let report = job.run(&engine, &args.out, overwrite(args.overwrite), progress)?;
+    let file = |name: &str| args.out.join(name).display().to_string();
+    let (steps, kept) = (report.steps, report.kept_step);
+    match settings.recipe {
+        Recipe::Kernel if kept == 0 => {
+            say(format_args!("{steps} steps, and none morphed better, so {} is the original", file("d.onnx")))
+        }
+        Recipe::Kernel => say(format_args!("{steps} steps; step {kept} morphed best, and is {}", file("d.onnx"))),
+        _ => say(format_args!("{steps} steps; the models are {} and {}", file("g.onnx"), file("d.onnx"))),
+    }?;
+    say(format_args!("report: {}", file("report.html")))?;
+    Ok(Outcome::Done)
+}

@@ -1,0 +1,191 @@
+//! The real samples: their layout, the part that is held out, and seeded batches of the rest.
+
+use itertools::Itertools;
+use ndarray::{Array2, ArrayView2, Axis};
+
+use super::Settings;
+use crate::{
+    Result,
+    data::{Mending, PictureShape, RandomState, SampleSet, Stream},
+    error::{ensure, invalid},
+    flow::Real,
+    gan::{Generator, Hints, Pair, PixelRange, SampleFormat},
+    graph::Engine,
+};
+
+/// Up to 1 GiB of samples is decoded once and kept.
+const MAX_KEPT_VALUES: usize = 1 << 28;
+const HELD_OUT_SHARE: usize = 10;
+const HELD_OUT: std::ops::RangeInclusive<usize> = 50..=1000;
+/// So many vectors show the range of all.
+const RANGE_EVIDENCE: usize = 4096;
+
+/// What a new network must know of the samples.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    /// Channels, height and width, or the size of a vector.
+    pub sizes: Vec<usize>,
+    /// For vectors, a range that holds them with room to spare.
+    pub range: PixelRange,
+}
+
+pub struct Data<'a> {
+    set: &'a SampleSet,
+    mending: Mending,
+    format: SampleFormat,
+    engine: &'a Engine,
+    /// Indices in the set.
+    training: Vec<usize>,
+    held_out: Vec<usize>,
+    /// The rows of the training samples, if they fit.
+    kept: Option<Array2<f32>>,
+    seed: u32,
+    /// An epoch, and its order.
+    shuffled: (usize, Vec<usize>),
+}
+
+impl Layout {
+    /// That of a generator's samples.
+    pub fn of_generator(generator: &Generator) -> Self {
+        match generator.format {
+            SampleFormat::Pictures { shape, range, .. } => Self::of_picture(shape, range),
+            SampleFormat::Vectors { .. } => generator.examples.view().into(),
+        }
+    }
+
+    /// That of the first real sample, unless the hints name another.
+    pub fn of_real(real: &Real, hints: &Hints) -> Result<Self> {
+        let (set, range) = (samples(real)?.0, hints.range.unwrap_or(PixelRange(-1.0, 1.0)));
+        if let Some(sizes) = hints.image_shape {
+            let shape =
+                PictureShape::of_sample(&sizes).ok_or_else(|| invalid!("--image-shape {sizes:?} is not a picture"))?;
+            return Ok(Self::of_picture(shape.0, range));
+        }
+        match (set.picture(0, None).map(|picture| picture.shape()), set.values(0)) {
+            // Alpha is dropped.
+            (Ok(shape), _) => {
+                Ok(Self::of_picture(PictureShape { channels: if shape.channels < 3 { 1 } else { 3 }, ..shape }, range))
+            }
+            (Err(error), None) => Err(error),
+            (Err(_), Some(first)) => {
+                let (size, chosen) =
+                    (first?.len(), RandomState::stream(Stream::Draw, 0).choose(RANGE_EVIDENCE, set.count()));
+                let read = |&index: &usize| SampleFormat::Vectors { size }.read(set, index, Mending::None);
+                Ok(rows(chosen.iter().map(read).try_collect()?).view().into())
+            }
+        }
+    }
+
+    fn of_picture(PictureShape { height, width, channels }: PictureShape, range: PixelRange) -> Self {
+        Self { sizes: vec![channels, height, width], range }
+    }
+
+    pub fn is_picture(&self) -> bool {
+        self.sizes.len() == 3
+    }
+
+    pub fn size(&self) -> usize {
+        self.sizes.iter().product()
+    }
+}
+
+impl From<ArrayView2<'_, f32>> for Layout {
+    fn from(vectors: ArrayView2<f32>) -> Self {
+        let (low, high) = vectors.iter().copied().minmax().into_option().unwrap_or_default();
+        let margin = (0.1 * (high - low)).max(f32::EPSILON.sqrt());
+        Self { sizes: vec![vectors.ncols().max(1)], range: PixelRange(low - margin, high + margin) }
+    }
+}
+
+fn samples(real: &Real) -> Result<(&SampleSet, Mending)> {
+    match real {
+        Real::Samples(set, mending) => Ok((set, *mending)),
+        Real::Reference(_) => {
+            Err(invalid!("{} is a reference, and training needs the samples themselves", real.path().display()))
+        }
+    }
+}
+
+fn rows(rows: Vec<Vec<f32>>) -> Array2<f32> {
+    Array2::from_shape_vec((rows.len(), rows.first().map_or(0, Vec::len)), rows.concat()).expect("the sizes agree")
+}
+
+impl<'a> Data<'a> {
+    /// The samples of the pair's class, in its generator's format.
+    pub fn new(real: &'a Real, pair: &Pair, settings: &Settings, holds_out: bool, engine: &'a Engine) -> Result<Self> {
+        let ((set, mending), members) = (samples(real)?, real.members(pair)?);
+        real.remark(&pair.generator)?;
+        let spare =
+            if holds_out { (members.len() / HELD_OUT_SHARE).clamp(*HELD_OUT.start(), *HELD_OUT.end()) } else { 0 };
+        let needed = spare + settings.batch.max(spare);
+        ensure!(
+            members.len() >= needed,
+            "{} has {} samples, where a batch of {} with {spare} held out needs {needed}. Give more, or a smaller --batch",
+            set.path().display(),
+            members.len(),
+            settings.batch
+        );
+        let order = RandomState::seeded(Stream::Draw, settings.seed, 0).permutation(members.len());
+        let mut held_out = order.into_iter().map(|at| members[at]).collect_vec();
+        let (training, format, seed) = (held_out.split_off(spare), pair.generator.format, settings.seed);
+        let mut data = Self {
+            set,
+            mending,
+            format,
+            engine,
+            training,
+            held_out,
+            kept: None,
+            seed,
+            shuffled: (usize::MAX, Vec::new()),
+        };
+        if data.training.len() * pair.generator.sample_size() <= MAX_KEPT_VALUES {
+            data.kept = Some(data.read(&data.training)?);
+        }
+        Ok(data)
+    }
+
+    fn read(&self, indices: &[usize]) -> Result<Array2<f32>> {
+        let samples = rows(self.engine.map(indices, |&index| self.format.read(self.set, index, self.mending))?);
+        ensure!(
+            samples.iter().all(|value| value.is_finite()),
+            "{} has NaN or infinite values",
+            self.set.path().display()
+        );
+        Ok(samples)
+    }
+
+    /// The training samples, and the held-out ones.
+    pub fn counts(&self) -> [usize; 2] {
+        [self.training.len(), self.held_out.len()]
+    }
+
+    /// Changes with any sample.
+    pub fn digest(&self) -> Result<String> {
+        self.set.digest()
+    }
+
+    /// Some of the training samples, which are in a random order.
+    pub fn training(&self, places: &[usize]) -> Result<Array2<f32>> {
+        match &self.kept {
+            Some(kept) => Ok(kept.select(Axis(0), places)),
+            None => self.read(&places.iter().map(|&place| self.training[place]).collect_vec()),
+        }
+    }
+
+    pub fn held_out(&self, places: &[usize]) -> Result<Array2<f32>> {
+        self.read(&places.iter().map(|&place| self.held_out[place]).collect_vec())
+    }
+
+    /// It depends only on the seed and the step. Each epoch has its own order, and drops what fills no batch.
+    pub fn batch(&mut self, step: usize, size: usize) -> Result<Array2<f32>> {
+        let batches = self.training.len() / size;
+        if let epoch = step / batches
+            && self.shuffled.0 != epoch
+        {
+            self.shuffled =
+                (epoch, RandomState::seeded(Stream::Shuffle, self.seed, epoch).permutation(self.training.len()));
+        }
+        self.training(&self.shuffled.1[step % batches * size..][..size])
+    }
+}
