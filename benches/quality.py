@@ -70,9 +70,13 @@ def ten_real_images(pair: Pair) -> Path:
     return path
 
 
-def measure(pair: Pair) -> None:
+def judging_images(pair: Pair) -> Pixels:
     held_out = load(pair.test)
-    real = held_out[-(COLOUR_IMAGES if held_out.shape[-1] == 3 else GREY_IMAGES) :]
+    return held_out[-(COLOUR_IMAGES if held_out.shape[-1] == 3 else GREY_IMAGES) :]
+
+
+def measure(pair: Pair) -> None:
+    held_out, real = load(pair.test), judging_images(pair)
     unrefined = Verdict.of(samples(pair, FINAL_SEEDS, "--steps", 0), real)
     row(pair.name, "unrefined", f"{unrefined.fid:.1f}", "", f"{unrefined.precision:.3f}", f"{unrefined.recall:.3f}")
 

@@ -225,4 +225,4 @@ class Twin:
         elif s.generator_loss == "mmd":
             self.g.descend(mmd(of_real, of_fake))
         else:
-            self.g.descend(log_density(of_fake, of_fake, True).mean() - log_density(of_real, of_fake).mean())
+            self.g.descend(log_density(of_fake, of_fake).mean() - log_density(of_real, of_fake).mean())

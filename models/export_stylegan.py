@@ -7,25 +7,16 @@ import argparse
 import contextlib
 import functools
 import inspect
-import json
-import logging
 import pickle
 import sys
-import tempfile
-import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import onnx
-import onnxruntime
 import torch
 from torch import Tensor, nn
 
-OPSET, IR_VERSION = 18, 10
-METADATA_VERSION = 1
-# Relative to the largest value. For a picture from -1 to 1 it is a quarter of a level.
-TOLERANCE = 2e-3
+from exporting import check, drafting, export, parse, save
+
 # A discriminator with no group size compared its whole minibatch, which is about this large.
 WHOLE_BATCH = 32
 
@@ -85,49 +76,6 @@ def load(path: Path, repo: Path) -> tuple[Any, Any]:
     return generator.cpu().eval().requires_grad_(False), discriminator.cpu().eval().requires_grad_(False)
 
 
-def export(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], any_batch: bool) -> onnx.ModelProto:
-    """Only the first output stays one."""
-    # The exporter prints the modules, and a conditional discriminator from StyleGAN3's code fails to describe itself.
-    for layer in module.modules():
-        layer.extra_repr = str
-    batch = torch.export.Dim.DYNAMIC
-    program = torch.onnx.export(
-        module.eval(),
-        tuple(inputs.values()),
-        input_names=list(inputs),
-        output_names=outputs,
-        dynamic_shapes=[{0: batch}] * len(inputs) if any_batch else None,
-        opset_version=OPSET,
-        dynamo=True,
-        optimize=False,
-        verbose=False,
-    )
-    model: onnx.ModelProto = program.model_proto
-    del model.graph.output[1:]
-    model.ir_version = IR_VERSION
-    # These hold stack traces, with the paths of this machine.
-    for node in model.graph.node:
-        del node.metadata_props[:]
-    return model
-
-
-def save(model: onnx.ModelProto, path: Path, facts: dict[str, Any]) -> None:
-    onnx.helper.set_model_props(model, {"refine": json.dumps({"version": METADATA_VERSION, **facts})})
-    onnx.save(model, path)
-
-
-def check(path: Path, inputs: dict[str, Tensor], expected: Tensor) -> None:
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    (actual,) = session.run(None, {name: value.numpy() for name, value in inputs.items()})
-    error = np.abs(actual - expected.numpy()).max() / max(1.0, float(expected.abs().max()))
-    print(f"{path.name} differs from PyTorch by {error:.1e}")
-    if not error <= TOLERANCE:
-        sys.exit(f"that is over the limit of {TOLERANCE}, so nothing was written")
-
-
 @torch.no_grad()
 def export_pair(generator: Any, discriminator: Any, folder: Path) -> None:
     def labelled(name: str, values: Tensor, classes: int) -> dict[str, Tensor]:
@@ -158,23 +106,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=inspect.cleandoc(__doc__))
     parser.add_argument("network", type=Path, help="the .pkl")
     parser.add_argument("--repo", type=Path, required=True, help="your checkout of NVIDIA's code")
-    parser.add_argument("--out", type=Path, required=True, help="the folder for g.onnx and d.onnx")
-    parser.add_argument("--overwrite", action="store_true", help="replace them if they exist")
-    args = parser.parse_args()
-    names = ["g.onnx", "d.onnx"]
-    for name in names:
-        if (args.out / name).exists() and not args.overwrite:
-            sys.exit(f"{args.out / name} exists; pass --overwrite to replace it")
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
+    args = parse(parser, ["g.onnx", "d.onnx"])
     generator, discriminator = load(args.network, args.repo)
-    args.out.mkdir(parents=True, exist_ok=True)
     # NVIDIA's code names its steps for the profiler, which has no place in a graph.
     torch.autograd.profiler.record_function = contextlib.nullcontext
-    with tempfile.TemporaryDirectory(dir=args.out) as draft:
-        export_pair(generator, discriminator, Path(draft))
-        for name in names:
-            Path(draft, name).replace(args.out / name)
+    with drafting(args.out) as draft:
+        export_pair(generator, discriminator, draft)
     classes = f", in {generator.c_dim} classes" if generator.c_dim else ""
     print(f"wrote g.onnx and d.onnx to {args.out}: {generator.img_resolution} px{classes}")
 

@@ -30,6 +30,8 @@ pub mod flow;
 
 pub mod train;
 
+pub mod toy;
+
 pub mod metrics;
 
 pub mod report;

@@ -9,22 +9,22 @@ use crate::{
     data::{Overwrite, check_writable, is_same_file},
     error::{ensure, invalid},
     flow::{Divergence, Effort, Field, Gradient, Method, Real, Settings, diagnose},
-    gan::{Generator, Hints, Pair, PixelRange, Prior, Space},
+    gan::{FeedFile, Generator, Guidance, Hints, Pair, PixelRange, Prior, Space},
     graph::Engine,
     job::Sources,
     onnx::Model,
     runtime::{DeviceChoice, Precision, cache_dir},
 };
 
-/// Commands that need both models make them required with [`requires_pair`].
+/// Commands that need a pair require the discriminator with [`requires_pair`].
 #[derive(Args)]
 #[command(next_help_heading = "Models")]
 pub(super) struct ModelArgs {
     /// The generator
     #[arg(id = "gen", long, value_name = "G.onnx")]
     pub generator: Option<PathBuf>,
-    /// Its discriminator
-    #[arg(id = "disc", long, value_name = "D.onnx", requires = "gen")]
+    /// Its discriminator. With no --gen it is an energy model, and the samples themselves move
+    #[arg(id = "disc", long, value_name = "D.onnx")]
     pub discriminator: Option<PathBuf>,
     /// The mapping network, if --gen is only a synthesis network
     #[arg(long, value_name = "M.onnx", requires = "gen")]
@@ -47,6 +47,12 @@ pub(super) struct ModelArgs {
     /// StyleGAN: what moves [default: z, or w+ if --latents holds styles]
     #[arg(long, value_enum, ignore_case = true)]
     space: Option<Space>,
+    /// Feed an input of the generator from a folder, zip, npy or npz. Seed k takes row k. With no --gen, the input is `start`
+    #[arg(long, value_name = "INPUT=PATH")]
+    feed: Vec<FeedFile>,
+    /// The generator's inputs or inner tensors that move [default: as its metadata says, else the latent]
+    #[arg(id = "move", long, value_name = "NAMES", value_delimiter = ',', requires = "gen")]
+    moving: Vec<String>,
 }
 
 fn three_sizes(text: &str) -> Result<[usize; 3]> {
@@ -55,7 +61,7 @@ fn three_sizes(text: &str) -> Result<[usize; 3]> {
 }
 
 pub(super) fn requires_pair(arg: clap::Arg) -> clap::Arg {
-    if matches!(arg.get_id().as_str(), "gen" | "disc") { arg.required(true) } else { arg }
+    if arg.get_id() == "disc" { arg.required(true) } else { arg }
 }
 
 /// The value of an option that the parser has already required.
@@ -70,7 +76,11 @@ impl ModelArgs {
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.generator.iter().chain(&self.discriminator).chain(&self.mapping)
+        self.generator
+            .iter()
+            .chain(&self.discriminator)
+            .chain(&self.mapping)
+            .chain(self.feed.iter().map(|feed| &feed.path))
     }
 
     pub fn sources(&self, real: Option<&Path>) -> Sources {
@@ -82,19 +92,39 @@ impl ModelArgs {
         }
     }
 
+    fn guidance(&self) -> Guidance {
+        Guidance { feeds: self.feed.clone(), moving: self.moving.clone() }
+    }
+
     pub fn pair(&self) -> Result<Pair> {
-        let (generator, discriminator) = (given(&self.generator, "--gen")?, given(&self.discriminator, "--disc")?);
-        Pair::load_with_mapping(generator, self.mapping.as_deref(), discriminator, &self.hints())
+        let (discriminator, guidance) = (given(&self.discriminator, "--disc")?, self.guidance());
+        match &self.generator {
+            Some(generator) => {
+                Pair::load_with(generator, self.mapping.as_deref(), &guidance, discriminator, &self.hints())
+            }
+            None => Pair::without_generator(discriminator, &guidance, &self.hints()),
+        }
     }
 
     pub fn generator_alone(&self) -> Result<Generator> {
-        Generator::load_with_mapping(given(&self.generator, "--gen")?, self.mapping.as_deref(), &self.hints())
+        Generator::load_with(given(&self.generator, "--gen")?, self.mapping.as_deref(), &self.guidance(), &self.hints())
     }
 
     /// The pair and the real samples, corrected where they clearly do not match.
     pub fn diagnosed(&self, real: Option<&Path>, settings: &Settings, engine: &Engine) -> Result<(Pair, Option<Real>)> {
+        // Forgetting --gen must not pass for a wish to morph noise.
+        ensure!(
+            self.generator.is_some() || real.is_some() || settings.field.is_some(),
+            "give the generator with --gen or, for an energy model, real samples with --real"
+        );
         let (mut real, mut pair) = (real.map(Real::open).transpose()?, engine.install(|| self.pair())?);
-        diagnose(&mut pair, real.as_mut(), settings, engine)?;
+        if self.generator.is_some() {
+            diagnose(&mut pair, real.as_mut(), settings, engine)?;
+        } else if pair.discriminator.flight.is_none() {
+            tracing::warn!(
+                "there is no --gen, so the discriminator is taken to be an energy model, and moves the samples themselves"
+            );
+        }
         Ok((pair, real))
     }
 }

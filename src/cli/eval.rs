@@ -13,21 +13,21 @@ use crate::{
     data::{SampleSet, Seeds, is_same_file},
     error::ensure,
     flow::Starts,
-    job::{Evaluation, FeatureOptions, Subject},
-    metrics::{Baseline, Contents, NetworkChoice, Provenance, ResizeRule, Source, Statistics},
+    job::{Diversity, Evaluation, FeatureOptions, Subject},
+    metrics::{Baseline, Contents, Lpips, NetworkChoice, Provenance, ResizeRule, Source, Statistics},
     report::ScoreReport,
 };
 
 const DEFAULT_SEEDS: &str = "0-4999";
 
-const NEEDS_GEN: [&str; 4] = ["prior", "range", "image_shape", "class"];
+const NEEDS_MODEL: [&str; 6] = ["prior", "range", "image_shape", "class", "feed", "move"];
 const NEEDS_DISC: [&str; 10] =
     ["strength", "precision", "method", "divergence", "steps", "step_size", "noise", "group", "gradient", "grad_graph"];
 
 /// An option that would have no effect is an error.
 fn requires_models(arg: clap::Arg) -> clap::Arg {
     match arg.get_id().as_str() {
-        id if NEEDS_GEN.contains(&id) => arg.requires("gen").conflicts_with("set"),
+        id if NEEDS_MODEL.contains(&id) => arg.conflicts_with("set"),
         id if NEEDS_DISC.contains(&id) => arg.requires("disc").conflicts_with("set"),
         "gen" | "disc" => arg.conflicts_with("set"),
         _ => arg,
@@ -41,13 +41,19 @@ pub(super) struct Args {
     #[arg(value_name = "REAL")]
     judged_against: PathBuf,
     /// The images to score, in the same forms; or give --gen
-    #[arg(required_unless_present = "gen")]
+    #[arg(required_unless_present_any = ["gen", "disc"])]
     set: Option<PathBuf>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
     #[command(flatten)]
     features: FeatureArgs,
+    /// Also measure diversity by LPIPS, with these weights from models/convert_lpips.py
+    #[arg(long, value_name = "FILE", help_heading = "Features")]
+    lpips: Option<PathBuf>,
+    /// Samples that are N apart share their source, and are what LPIPS compares [default: the first --feed's rows, else 1]
+    #[arg(long, value_name = "N", requires = "lpips", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Features")]
+    sources: Option<u32>,
     #[command(flatten)]
     gate: GateArgs,
     #[command(flatten)]
@@ -98,7 +104,8 @@ fn evaluate(args: &Args, progress: Progress) -> Result<Outcome> {
     if args.real.as_ref().is_some_and(|real| is_same_file(real, &args.judged_against)) {
         tracing::warn!("refinement moves toward the very images that judge it, which flatters the score");
     }
-    let engine = args.machine.engine()?;
+    let (engine, sources) = (args.machine.engine()?, args.sources.map(|sources| sources as usize));
+    let diversity = args.lpips.as_deref().map(Lpips::open).transpose()?.map(|lpips| Diversity { lpips, sources });
     let (real, set) = engine.install(|| (Source::open(&args.judged_against), args.set.as_deref().map(Source::open)));
     let real = real?;
 
@@ -123,7 +130,7 @@ fn evaluate(args: &Args, progress: Progress) -> Result<Outcome> {
         baseline.check_protocol(&protocol, gate.ignored_keys())?;
     }
 
-    let results = evaluation.run(progress)?;
+    let results = evaluation.run(diversity.as_ref(), progress)?;
     let checks = baseline.map(|baseline| baseline.compare(&results, gate.tolerance()));
     let checks = checks.transpose()?.unwrap_or_default();
     let report = ScoreReport { results: &results, protocol: &protocol, checks: &checks };

@@ -38,6 +38,18 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     describe_network("discriminator", discriminator_path, &discriminator.network)?;
     let ending = if discriminator.ends_in_sigmoid { "taken before the final sigmoid" } else { "no final sigmoid" };
     line("score", format_args!("{} a sample, {ending}", discriminator.score_size))?;
+    if let Some(kernel) = discriminator.kernel {
+        let flight =
+            discriminator.flight.map(|flight| format!(", with {} steps from {}", flight.steps, flight.first_step));
+        line(
+            "kernel",
+            format_args!(
+                "its {} was trained as one{}",
+                format!("{kernel:?}").to_lowercase(),
+                flight.unwrap_or_default()
+            ),
+        )?;
+    }
     if discriminator.has_frozen_statistic {
         line("mbstd", "held at its mean over generated samples")?;
     }
@@ -60,6 +72,10 @@ fn describe_generator(path: &Path, generator: &Generator) -> Result<()> {
     if let Some(style) = &generator.style {
         line("mapping", style.mapping.model().inputs.iter().join(", "))?;
         line("styles", format_args!("{} x {}; {} moves (see --space)", style.layers, style.width, style.space))?;
+    }
+    for (index, (name, size)) in generator.guide.iter().flat_map(|guide| guide.parts.iter().enumerate()) {
+        let moves = generator.guide.as_ref().is_some_and(|guide| index < guide.moving_parts);
+        line(if moves { "moves" } else { "held" }, format_args!("`{name}`, {size} values (see --move)"))?;
     }
     let measured = matches!(generator.format, SampleFormat::Pictures { .. }) && generator.hints.range.is_none();
     line("samples", format_args!("{}{}", generator.format, if measured { " (measured; see --range)" } else { "" }))

@@ -9,6 +9,7 @@ mod log;
 mod refine;
 mod runtime;
 mod scan;
+mod toy;
 mod train;
 
 use std::{
@@ -58,6 +59,8 @@ enum Command {
     Stats(eval::StatsArgs),
     /// Train the discriminator as a kernel, fine-tune both networks, or train new ones
     Train(Box<train::Args>),
+    /// Run the paper's experiment on eight Gaussians
+    Toy(toy::Args),
     /// Export the gradient graph as ONNX
     Grad(export::GradArgs),
     /// Calibrate once and save the result, for runs with --field
@@ -87,6 +90,7 @@ pub fn main() -> ExitCode {
         Some(Command::Eval(args)) => eval::run(*args, progress),
         Some(Command::Stats(args)) => eval::stats(args, progress),
         Some(Command::Train(args)) => train::run(*args, progress),
+        Some(Command::Toy(args)) => toy::run(args, progress),
         Some(Command::Grad(args)) => export::grad(args),
         Some(Command::Calibrate(args)) => export::calibrate(args, progress),
         Some(Command::Reference(args)) => export::reference(args),

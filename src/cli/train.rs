@@ -17,7 +17,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES, mut_arg("disc", |arg| arg.requires(clap::builder::Resettable::Reset)))]
+#[command(after_help = EXAMPLES, mut_args = hides_what_is_not_trained)]
 pub(super) struct Args {
     #[command(flatten)]
     models: ModelArgs,
@@ -40,6 +40,11 @@ pub(super) struct Args {
     choices: Choices,
     #[command(flatten)]
     machine: MachineArgs,
+}
+
+fn hides_what_is_not_trained(arg: clap::Arg) -> clap::Arg {
+    let is_idle = matches!(arg.get_id().as_str(), "trunc" | "space" | "feed" | "move");
+    arg.hide(is_idle)
 }
 
 const EXAMPLES: &str = "Examples:
@@ -89,6 +94,7 @@ pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
             say(format_args!("{steps} steps, and none morphed better, so {} is the original", file("d.onnx")))
         }
         Recipe::Kernel => say(format_args!("{steps} steps; step {kept} morphed best, and is {}", file("d.onnx"))),
+        Recipe::Energy => say(format_args!("{steps} steps; the model is {}", file("d.onnx"))),
         _ => say(format_args!("{steps} steps; the models are {} and {}", file("g.onnx"), file("d.onnx"))),
     }?;
     say(format_args!("report: {}", file("report.html")))?;

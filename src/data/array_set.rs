@@ -55,6 +55,10 @@ impl ArraySet {
         if self.samples.shape().contains(&0) { 0 } else { self.samples.shape()[0] }
     }
 
+    pub fn float_sizes(&self) -> Option<&[usize]> {
+        self.samples.is_float().then(|| &self.samples.shape()[1..])
+    }
+
     pub fn digest(&self) -> blake3::Hash {
         self.samples.digest()
     }

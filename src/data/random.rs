@@ -52,6 +52,11 @@ impl RandomState {
         Self { twister: Mt::new_with_key([stream as u32, index as u32, seed]), spare: None }
     }
 
+    /// Seeds without end.
+    pub fn seeds(mut self) -> impl Iterator<Item = u32> {
+        std::iter::repeat_with(move || self.twister.next_u32())
+    }
+
     /// The numbers below `total` in a random order.
     pub fn permutation(&mut self, total: usize) -> Vec<usize> {
         rand::seq::index::sample(&mut self.twister, total, total).into_vec()

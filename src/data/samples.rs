@@ -70,6 +70,11 @@ impl SampleSet {
         }
     }
 
+    /// The sizes of one sample, if the set is an array of floats.
+    pub fn float_sizes(&self) -> Option<&[usize]> {
+        if let Storage::Array(array) = &self.storage { array.float_sizes() } else { None }
+    }
+
     /// Changes whenever a sample does. It reads every file.
     pub fn digest(&self) -> Result<String> {
         Ok(crate::digest::short(match &self.storage {

@@ -25,8 +25,8 @@ const TRIALS: usize = 3;
 /// Where it is not, that can be far too long, so it is bounded by the `step` that it goes with.
 pub(super) fn pull<'g>(generator: &Generator, z: Var<'g>, start: Var<'g>, step: Var<'g>) -> Result<Var<'g>> {
     let strayed = (outline(generator, z)? - outline(generator, start)?).square().sum(&[1]);
-    let slope = gradient(strayed, z)?;
-    let length = strayed * (2.0 / z.size(1) as f32) / row_rms(slope);
+    let slope = gradient(strayed, z)?.narrow(1, 0..step.size(1));
+    let length = strayed * (2.0 / step.size(1) as f32) / row_rms(slope);
     Ok(slope / row_rms(slope) * length.min(row_rms(step) * MAX_PULL))
 }
 

@@ -22,7 +22,7 @@ use crate::{
 pub(super) const FORMAT: &str = "refine-field";
 const VERSION: u32 = 1;
 /// Part of the cache's keys. Raise it when calibration or diagnosis would choose otherwise.
-pub(super) const REVISION: u32 = 5;
+pub(super) const REVISION: u32 = 6;
 
 #[derive(Clone, Debug)]
 pub struct Field {

@@ -5,8 +5,14 @@ use ndarray::Array1;
 use crate::graph::Var;
 
 /// Up to this many dimensions, distances are taken directly. A matrix product is quicker beyond it, but loses digits
-/// unless the points are centred, as whitened features are and raw scores are not.
-const MAX_DIRECT_WIDTH: usize = 32;
+/// unless the points are centred, as whitened features are. Others go through [`centred`].
+const MAX_DIRECT_WIDTH: usize = 2;
+
+/// Both sets, moved so that the first lies around zero. Critics have any offset, and no distance depends on it.
+pub(crate) fn centred(sets: [Var<'_>; 2]) -> [Var<'_>; 2] {
+    let centre = sets[0].mean(&[0]).detach();
+    sets.map(|set| set - centre)
+}
 
 /// For each row of `points`, the log of the mean kernel over the rows of `others`.
 ///

@@ -49,6 +49,9 @@ pub struct Stage {
     pub layer: usize,
     /// What the kernel's exponent is divided by, as a share of the median squared distance between real samples.
     pub bandwidth: f32,
+    /// Whether the kernel is a head as it was trained, with no whitening or bandwidth.
+    #[serde(default)]
+    pub as_trained: bool,
     /// The weights in the energy of the kernel on those features and of a second one on the score.
     pub feature_weight: f32,
     pub score_weight: f32,

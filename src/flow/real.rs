@@ -138,10 +138,7 @@ impl<'a> RealReader<'a> {
             Real::Reference(reference) => reference.check_fits(pair).map(|()| Source::Reference(reference))?,
             Real::Samples(set, mending) => {
                 check_scale(set, &members, &pair.generator)?;
-                let discriminator =
-                    Tiled::compile(engine, tile, pair.generator.sample_size(), members.len(), |samples| {
-                        Ok(pair.discriminator.apply(samples)?.into())
-                    })?;
+                let discriminator = pair.compile_discriminator(engine, tile, members.len())?;
                 Source::Samples { set, mending: *mending, format: pair.generator.format, discriminator }
             }
         };

@@ -44,8 +44,17 @@ impl Reference {
         Self::of(reading, pair)
     }
 
-    /// From what the pair's discriminator made of some real samples.
-    pub(crate) fn of(reading: Reading<Array2<f32>>, pair: &Pair) -> Result<Self> {
+    /// From `count` samples in the generator's format, each made only when it is needed.
+    pub fn of_rows(
+        pair: &Pair,
+        engine: &Engine,
+        count: usize,
+        row: impl Fn(usize) -> Result<Vec<f32>> + Sync,
+    ) -> Result<Self> {
+        Self::of(pair.compile_discriminator(engine, pair.tile(engine, None)?, count)?.read(count, row)?, pair)
+    }
+
+    fn of(reading: Reading<Array2<f32>>, pair: &Pair) -> Result<Self> {
         let meta = Meta {
             class: pair.generator.hints.class,
             range: pair.generator.format.range(),

@@ -58,6 +58,18 @@ impl<'a> Refiner<'a> {
         Ok(Self { flow, generator: &pair.generator, engine, progress, tile: context.tile })
     }
 
+    /// The same with nothing shown or logged, for a pair that the user has not got.
+    pub(crate) fn silent(
+        pair: &'a Pair,
+        real: &'a Real,
+        settings: &'a Settings,
+        engine: &'a Engine,
+        count: usize,
+    ) -> Result<Self> {
+        let calibrate = || Self::new(pair, Some(real), settings, engine, count, Progress::Hidden);
+        tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), calibrate)
+    }
+
     /// Leaves latents as they are.
     pub fn unrefined(generator: &'a Generator, engine: &'a Engine, tile: usize, progress: Progress) -> Self {
         Self { flow: Flow::still(Plan::named("none"), tile), generator, engine, progress, tile }

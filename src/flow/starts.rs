@@ -170,13 +170,13 @@ impl Starts {
         let spares = (seeds.len()..count).map(|place| RandomState::stream(Stream::Spare, place));
         let mut randoms = seeds.iter().map(|&seed| RandomState::new(seed)).chain(spares).collect_vec();
         let drawn = randoms.iter_mut().flat_map(|random| generator.prior.draw(random, generator.z_size())).collect();
-        let mut latents =
-            generator.embed(Array2::from_shape_vec((count, generator.z_size()), drawn).expect("the sizes agree"))?;
+        let drawn = Array2::from_shape_vec((count, generator.z_size()), drawn).expect("the sizes agree");
+        let mut latents = generator.embed(drawn, seeds.iter().copied().chain(0..))?;
         if self.stored.is_some() {
             let rows = self.rows(seeds, generator)?;
             let stored = match generator.style.as_ref().filter(|_| self.are_styles()) {
                 Some(style) => style.coordinates(rows.view())?,
-                None => generator.embed(rows)?,
+                None => generator.embed(rows, seeds.iter().copied())?,
             };
             latents.slice_mut(ndarray::s![..seeds.len(), ..]).assign(&stored);
         }

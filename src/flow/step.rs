@@ -88,14 +88,17 @@ impl Step {
         let graph = {
             let linear = source.linearise(z, rule.readout(), tile)?;
             let energy = rule.energy(linear.values);
-            let gradient = (linear.pull_back)(gradient(energy, linear.values)?)?;
+            let (size, width) = (pair.generator.moving_size(), z.size(1));
+            let moving = |rows| Var::narrow(rows, 1, 0..size);
+            let gradient = moving((linear.pull_back)(gradient(energy, linear.values)?)?);
             let (start, step_size) = (builder.input("start", &z.shape()), builder.input("step_size", &[]));
-            let descent = rule.descent(Position { z, start, energy, gradient, step_size });
-            let mut moved = z - descent + builder.input("noise", &z.shape());
+            let descent = rule.descent(Position { z: moving(z), start: moving(start), energy, gradient, step_size });
+            let mut moved = moving(z) - descent + moving(builder.input("noise", &z.shape()));
             if context.is_anchored {
                 moved = moved - anchor::pull(&pair.generator, z, start, descent)?;
             }
             let moved = settle(prior, rule.keeps_length().then_some(z), moved);
+            let moved = if size < width { Var::concat(&[moved, z.narrow(1, size..width)], 1) } else { moved };
             builder.finish([("moved", moved), ("slopes", row_rms(gradient))])
         };
         let finite = if let Source::Finite(finite) = source { Some(finite) } else { None };

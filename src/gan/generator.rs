@@ -1,17 +1,17 @@
 //! The generator: latents in, samples out.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use itertools::Itertools;
 use ndarray::{Array2, Axis};
 
 use super::{
-    Network, PixelRange, Prior, SampleFormat, Space, Style, Tiled, inputs::largest_output, join, levels, matrix,
-    metadata::Metadata, parts::Parts,
+    Guidance, Guide, Network, PixelRange, Prior, SampleFormat, Space, Style, Tiled, inputs::largest_output, join,
+    levels, matrix, metadata::Metadata, parts::Parts,
 };
 use crate::{
     Result,
-    data::{PictureShape, Stream},
+    data::{PictureShape, RandomState, Stream},
     digest,
     error::ensure,
     graph::{Builder, Engine, Var},
@@ -51,6 +51,8 @@ pub struct Generator {
     /// From the styles, if there are any, and else from the latent.
     pub network: Network,
     pub style: Option<Style>,
+    /// Where inputs are fed from files, or something else than the latent moves.
+    pub guide: Option<Arc<Guide>>,
     pub hints: Hints,
     pub prior: Prior,
     /// Whether the model's file says what its prior is.
@@ -68,27 +70,35 @@ pub struct Generator {
 
 impl Generator {
     pub fn load(path: &Path, hints: &Hints) -> Result<Self> {
-        Self::load_with_mapping(path, None, hints)
+        Self::load_with(path, None, &Guidance::default(), hints)
     }
 
-    /// For a generator that may come as a synthesis and a mapping network.
-    pub fn load_with_mapping(path: &Path, mapping: Option<&Path>, hints: &Hints) -> Result<Self> {
-        Self::from_models(&Model::load(path)?, mapping.map(Model::load).transpose()?.as_ref(), hints)
+    /// For a generator that may come as a synthesis and a mapping network, or have inputs that are fed.
+    pub fn load_with(path: &Path, mapping: Option<&Path>, guidance: &Guidance, hints: &Hints) -> Result<Self> {
+        Self::assemble(&Model::load(path)?, mapping.map(Model::load).transpose()?.as_ref(), guidance, hints)
             .map_err(|error| error.about(format!("generator {}", path.display())))
     }
 
     pub fn new(model: &Model, hints: &Hints) -> Result<Self> {
-        Self::from_models(model, None, hints)
+        Self::assemble(model, None, &Guidance::default(), hints)
     }
 
-    pub fn from_models(model: &Model, mapping: Option<&Model>, hints: &Hints) -> Result<Self> {
+    pub fn assemble(model: &Model, mapping: Option<&Model>, guidance: &Guidance, hints: &Hints) -> Result<Self> {
         let (metadata, pruned) = (Metadata::of(model)?, model.computing(largest_output(model).map(|port| &port.name)));
         let hints = &Hints { prior: hints.prior.or(metadata.prior), ..*hints };
         let is_prior_stated = metadata.prior.is_some();
         let stated = hints.range.or(metadata.range);
         let (pruned, range) =
             levels::unrounded(&pruned, stated).map_or((pruned, stated), |(model, range)| (model, Some(range)));
-        let Parts { network, style, z_shape } = Parts::new(pruned, mapping, metadata, hints)?;
+        let chosen = Some(guidance.moving.clone()).filter(|moving| !moving.is_empty()).or(metadata.moving.clone());
+        let guidance = Guidance { moving: chosen.unwrap_or_default(), ..guidance.clone() };
+        let (Parts { network, style, z_shape }, guide) = if guidance.is_empty() {
+            (Parts::new(pruned, mapping, metadata, hints)?, None)
+        } else {
+            ensure!(mapping.is_none(), "--feed and --move need the generator in one file; leave out --mapping");
+            let (parts, guide) = Parts::guided(&pruned, &guidance, stated.unwrap_or(PixelRange(-1.0, 1.0)), hints)?;
+            (parts, Some(Arc::new(guide)))
+        };
         let (_, unit) = network.unit()?;
         let sample_shape = unit.node(unit.outputs()[0].1).shape[1..].to_vec();
         let (size, prior) = (sample_shape.iter().product::<usize>(), hints.prior.unwrap_or_default());
@@ -98,7 +108,8 @@ impl Generator {
             hints: *hints,
             prior,
             is_prior_stated,
-            latent_shape: z_shape.clone(),
+            latent_shape: guide.as_ref().map_or_else(|| z_shape.clone(), |guide| vec![guide.size()]),
+            guide,
             z_shape,
             sample_shape,
             format: SampleFormat::Vectors { size },
@@ -137,7 +148,7 @@ impl Generator {
     /// Some different samples, without truncation. The first are the examples.
     pub(super) fn as_in_training(&self, count: usize) -> Result<Array2<f32>> {
         let plain = self.clone().styled(Space::Z, 1.0)?;
-        let z = self.prior.sample(Stream::Witness, count, self.z_size());
+        let z = plain.own_latents(Stream::Witness, count)?;
         let fresh = z.slice(ndarray::s![self.examples.nrows().min(count).., ..]);
         // Large samples go one by one, to save memory.
         let rows = (8 * FORMAT_EVIDENCE / self.sample_size()).max(self.network.unit()?.0);
@@ -176,9 +187,10 @@ impl Generator {
         Ok(format)
     }
 
-    /// The mapping network, if there is one, and then the rest.
+    /// The mapping network or the front, if there is one, and then the rest.
     pub fn networks(&self) -> impl Iterator<Item = &Network> {
-        self.style.iter().map(|style| &style.mapping).chain([&self.network])
+        let fronts = self.guide.iter().map(|guide| &guide.front);
+        self.style.iter().map(|style| &style.mapping).chain(fronts).chain([&self.network])
     }
 
     pub fn space(&self) -> Space {
@@ -192,27 +204,31 @@ impl Generator {
     /// Changes with whatever changes the sample of a latent, but for the class.
     pub(super) fn fingerprint(&self) -> String {
         let own = self.network.model().fingerprint();
+        if let Some(guide) = &self.guide {
+            return digest::of(format_args!("{own} {} {}", guide.front.model().fingerprint(), guide.digest));
+        }
         let Some(Style { mapping, space, trunc, average, .. }) = &self.style else { return own };
         let average = average.as_ref().map(|average| average.to_vec());
         digest::of(format_args!("{own} {} {space} {trunc} {average:?}", mapping.model().fingerprint()))
     }
 
-    /// Draws from the prior as the latents that move.
-    pub fn embed(&self, z: Array2<f32>) -> Result<Array2<f32>> {
-        match &self.style {
-            Some(style) => style.embed(z),
-            None => Ok(z),
+    /// Some seeds' draws from the prior as the latents that move. Only a generator that is fed reads the seeds.
+    pub fn embed(&self, z: Array2<f32>, seeds: impl IntoIterator<Item = u32>) -> Result<Array2<f32>> {
+        match (&self.style, &self.guide) {
+            (Some(style), _) => style.embed(z),
+            (_, Some(guide)) => guide.embed(z.view(), &seeds.into_iter().take(z.nrows()).collect_vec()),
+            _ => Ok(z),
         }
     }
 
     /// Latents for our own use, one to a row.
     pub fn own_latents(&self, stream: Stream, count: usize) -> Result<Array2<f32>> {
-        self.embed(self.prior.sample(stream, count, self.z_size()))
+        self.embed(self.prior.sample(stream, count, self.z_size()), RandomState::stream(stream, 1).seeds())
     }
 
     /// The prior, unless what moves is not drawn from it.
     pub fn moving_prior(&self) -> Option<Prior> {
-        (self.space() == Space::Z).then_some(self.prior)
+        (self.space() == Space::Z && self.guide.is_none()).then_some(self.prior)
     }
 
     /// Of each value of what moves.
@@ -226,6 +242,11 @@ impl Generator {
 
     pub fn latent_size(&self) -> usize {
         self.latent_shape.iter().product()
+    }
+
+    /// The first so many values of a latent move, and any others are held.
+    pub fn moving_size(&self) -> usize {
+        self.guide.as_ref().map_or_else(|| self.latent_size(), |guide| guide.moving_size())
     }
 
     pub fn sample_size(&self) -> usize {
@@ -247,7 +268,8 @@ impl Generator {
     /// Rows of latents to rows of samples.
     pub fn apply<'g>(&self, z: Var<'g>) -> Result<Var<'g>> {
         let input = self.style.as_ref().map_or(Ok(z), |style| style.apply(z))?;
-        Ok(self.network.apply(&[input])?[0].rows(z.size(0)))
+        let inputs = self.guide.as_ref().map_or_else(|| vec![input], |guide| guide.arguments(z));
+        Ok(self.network.apply(&inputs)?[0].rows(z.size(0)))
     }
 
     /// A program from latents to samples, for about `total` of them.

@@ -1,22 +1,29 @@
 //! The generator of an energy model: its latent is the sample itself, so a flow moves samples directly.
 
-use ndarray::ArrayD;
+use super::{
+    Hints, Metadata, PixelRange, Prior,
+    inputs::{main_input, row_shape},
+};
+use crate::{
+    Result,
+    data::PictureShape,
+    error::invalid,
+    onnx::{DType, Model, NodeProto, Port},
+};
 
-use super::{Metadata, PixelRange, Prior};
-use crate::onnx::{DType, Model, NodeProto, Port};
-
-/// Maps latents from -1 to 1 onto samples of these `sizes` that span the `range`. They start as uniform noise.
+/// Keeps samples of these `sizes` within a `range`. Its input `start` spans that range from -1 to 1, and is uniform.
 pub fn identity(sizes: &[usize], range @ PixelRange(low, high): PixelRange) -> Model {
     let shape: Vec<_> = [None].into_iter().chain(sizes.iter().copied().map(Some)).collect();
     let port = |name: &str| Port { name: name.into(), dtype: Some(DType::F32), shape: Some(shape.clone()) };
-    let weight = |name: &str, value: f32| (name.into(), ArrayD::from_elem(vec![], value).into());
+    let weights = [("half", (high - low) / 2.0), ("middle", low.midpoint(high)), ("low", low), ("high", high)];
     let mut model = Model {
         nodes: vec![
-            NodeProto::new("Mul", ["z", "half"], ["scaled"]),
-            NodeProto::new("Add", ["scaled", "middle"], ["sample"]),
+            NodeProto::new("Mul", ["start", "half"], ["scaled"]),
+            NodeProto::new("Add", ["scaled", "middle"], ["shifted"]),
+            NodeProto::new("Clip", ["shifted", "low", "high"], ["sample"]),
         ],
-        weights: [weight("half", (high - low) / 2.0), weight("middle", (high + low) / 2.0)].into(),
-        inputs: vec![port("z")],
+        weights: weights.map(|(name, value)| (name.into(), value.into())).into(),
+        inputs: vec![port("start")],
         outputs: vec![port("sample")],
         opsets: [(String::new(), 17)].into(),
         ..Model::default()
@@ -24,4 +31,22 @@ pub fn identity(sizes: &[usize], range @ PixelRange(low, high): PixelRange) -> M
     Metadata::set(&mut model, "prior", Prior::Uniform);
     Metadata::set(&mut model, "range", range);
     model
+}
+
+/// The one whose samples an energy network takes. With `is_fed`, its input is the sample as it is.
+pub fn identity_for(energy: &Model, is_fed: bool, hints: &Hints) -> Result<Model> {
+    let input = main_input(energy)?;
+    let declared = row_shape(input).and_then(|sizes| sizes.iter().copied().collect::<Option<Vec<_>>>());
+    let sizes = hints.image_shape.map(Vec::from).or(declared).filter(|sizes| !sizes.is_empty());
+    let sizes = sizes.ok_or_else(|| invalid!("its input {input} leaves the samples' size open; give --image-shape"))?;
+    let usual = PictureShape::of_sample(&sizes).map(|_| PixelRange(-1.0, 1.0));
+    let range = hints.range.or(Metadata::of(energy)?.range).or(usual);
+    let range =
+        range.ok_or_else(|| invalid!("with no --gen, give the span of the samples' values as --range LO,HI"))?;
+    let mut model = identity(&sizes, range);
+    if is_fed {
+        model.nodes = vec![NodeProto::new("Clip", ["start", "low", "high"], ["sample"])];
+        Metadata::set(&mut model, "moving", ["start"]);
+    }
+    Ok(model)
 }

@@ -5,6 +5,7 @@ use ndarray::{Array2, ArrayD};
 
 use crate::{
     Result,
+    data::PictureShape,
     error::{ensure, invalid, unsupported},
     onnx::{DType, Model, Port, Tensor},
 };
@@ -39,6 +40,16 @@ pub(super) fn takes_styles(port: &Port) -> bool {
     is_named || matches!(row_shape(port), Some([Some(4..=32), Some(512)]))
 }
 
+pub(super) fn is_label_name(port: &Port) -> bool {
+    let name = port.name.to_lowercase();
+    ["label", "domain", "class"].iter().any(|word| name.contains(word)) || matches!(name.as_str(), "c" | "y")
+}
+
+pub(super) fn takes_pictures(port: &Port) -> bool {
+    let sizes = row_shape(port).unwrap_or_default().iter().map(|size| size.unwrap_or(256)).collect_vec();
+    sizes.len() == 3 && PictureShape::of_sample(&sizes).is_some()
+}
+
 /// The input that takes the latent or the sample, as opposed to a label.
 pub(super) fn main_input(model: &Model) -> Result<&Port> {
     let is_named = |port: &Port| matches!(port.name.to_lowercase().as_str(), "z" | "latent" | "latents" | "noise");
@@ -70,8 +81,11 @@ pub(super) fn label_value(port: &Port, class: Option<u32>, rows: usize) -> Resul
     }
     let sizes: Option<Vec<usize>> = row_shape(port).and_then(|sizes| sizes.iter().copied().collect());
     let width = row_size(port);
-    let not_a_label =
-        || unsupported!("its extra input {port} is no class label. Export the model with that input fixed");
+    let not_a_label = || {
+        unsupported!(
+            "its extra input {port} is no class label. Give it with --feed, or export the model with that input fixed"
+        )
+    };
     let shape = [vec![rows], sizes.filter(|_| width <= 1 << 20).ok_or_else(not_a_label)?].concat();
     let class =
         || class.ok_or_else(|| invalid!("it is conditional, with the input {port}. Choose a class with --class"));

@@ -20,6 +20,8 @@ pub(crate) struct Metadata {
     /// The samples that minibatch standard deviation compared in training.
     pub group_size: Option<usize>,
     pub prior: Option<Prior>,
+    /// The inputs or inner tensors that move, unless the user chooses.
+    pub moving: Option<Vec<String>>,
     /// The discriminator's tensor that was trained as the kernel's features.
     pub kernel: Option<String>,
     pub flight: Option<Flight>,
@@ -31,6 +33,9 @@ pub struct Flight {
     pub steps: usize,
     /// In deviations of the prior. Later steps shrink evenly.
     pub first_step: f32,
+    /// Whether it began from noise, as that of an energy model does.
+    #[serde(default)]
+    pub from_noise: bool,
 }
 
 impl Metadata {

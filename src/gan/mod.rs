@@ -12,8 +12,10 @@
 mod batch_statistic;
 mod cut;
 mod discriminator;
+mod feed;
 mod format;
 mod generator;
+mod guide;
 mod identity;
 mod inputs;
 mod levels;
@@ -30,9 +32,11 @@ mod tiled;
 mod untouched;
 
 pub use discriminator::{Discriminator, KernelTensor, Reading, Readout};
+pub use feed::FeedFile;
 pub use format::{PixelRange, SampleFormat};
 pub use generator::{Generator, Hints};
-pub use identity::identity;
+pub use guide::{Guidance, Guide};
+pub use identity::{identity, identity_for};
 pub use metadata::Flight;
 pub(crate) use metadata::{MAX_FLIGHT, Metadata};
 pub(crate) use network::agree;

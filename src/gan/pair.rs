@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{
-    Batching, Discriminator, Generator, Hints, Readout, Tiled,
+    Batching, Discriminator, Generator, Guidance, Hints, Readout, Tiled, identity_for,
     inputs::{largest_output, main_input, row_shape},
     tile_rows,
 };
@@ -23,13 +23,14 @@ pub struct Pair {
 
 impl Pair {
     pub fn load(generator: &Path, discriminator: &Path, hints: &Hints) -> Result<Self> {
-        Self::load_with_mapping(generator, None, discriminator, hints)
+        Self::load_with(generator, None, &Guidance::default(), discriminator, hints)
     }
 
-    /// For a generator that may come as a synthesis and a mapping network.
-    pub fn load_with_mapping(
+    /// For a generator that may come as a synthesis and a mapping network, or have inputs that are fed.
+    pub fn load_with(
         generator: &Path,
         mapping: Option<&Path>,
+        guidance: &Guidance,
         discriminator: &Path,
         hints: &Hints,
     ) -> Result<Self> {
@@ -37,22 +38,36 @@ impl Pair {
         Self::named(
             [&Model::load(generator)?, &Model::load(discriminator)?],
             mapping.map(Model::load).transpose()?.as_ref(),
+            guidance,
             names.each_ref().map(String::as_str),
             hints,
         )
     }
 
     pub fn new(generator: &Model, discriminator: &Model, hints: &Hints) -> Result<Self> {
-        Self::named([generator, discriminator], None, ["model"; 2], hints)
+        Self::named([generator, discriminator], None, &Guidance::default(), ["model"; 2], hints)
     }
 
-    fn named([g, d]: [&Model; 2], mapping: Option<&Model>, [g_name, d_name]: [&str; 2], hints: &Hints) -> Result<Self> {
+    /// An energy model, whose samples move themselves. They start as noise, or as what is fed to the input `start`.
+    pub fn without_generator(energy: &Path, guidance: &Guidance, hints: &Hints) -> Result<Self> {
+        let (model, name) = (Model::load(energy)?, energy.display().to_string());
+        let generator = identity_for(&model, !guidance.feeds.is_empty(), hints).map_err(|error| error.about(&name))?;
+        Self::named([&generator, &model], None, guidance, ["(none)", &name], hints)
+    }
+
+    fn named(
+        [g, d]: [&Model; 2],
+        mapping: Option<&Model>,
+        guidance: &Guidance,
+        [g_name, d_name]: [&str; 2],
+        hints: &Hints,
+    ) -> Result<Self> {
         ensure!(
             g.nodes != d.nodes || g.weights != d.weights,
             "--gen and --disc are the same model; give the generator and its discriminator"
         );
-        let generator =
-            Generator::from_models(g, mapping, hints).map_err(|error| error.about(format!("generator {g_name}")));
+        let generator = Generator::assemble(g, mapping, guidance, hints)
+            .map_err(|error| error.about(format!("generator {g_name}")));
         let pair = generator.and_then(|generator| {
             let discriminator = Discriminator::new(d, &generator);
             Ok(Self {
@@ -99,6 +114,11 @@ impl Pair {
         Tiled::compile_in(precision, engine, tile, self.generator.latent_size(), total, |z| {
             Ok(self.discriminator.apply(self.generator.clip(self.generator.apply(z)?))?.into())
         })
+    }
+
+    /// The same from samples.
+    pub fn compile_discriminator(&self, engine: &Engine, tile: usize, total: usize) -> Result<Tiled> {
+        Tiled::compile(engine, tile, self.generator.sample_size(), total, |x| Ok(self.discriminator.apply(x)?.into()))
     }
 
     /// The same pair with other values for some of the discriminator's weights.

@@ -36,14 +36,7 @@ impl Parts {
             "its input `{input}` takes styles, not latents. Give the mapping network with --mapping"
         );
         let latents = hints.prior.unwrap_or_default().sample(Stream::Witness, WITNESS_ROWS, z_shape.iter().product());
-        let load = |model: Model, name: &str, rows: ArrayD<f32>| {
-            let network = Network::new(model, vec![(name.into(), rows)], hints.class, adapt)?;
-            ensure!(
-                !network.mixes_rows()?,
-                "each sample depends on the others in its batch. Export the model in evaluation mode"
-            );
-            Ok(network)
-        };
+        let load = |model: Model, name: &str, rows: ArrayD<f32>| load(model, vec![(name.into(), rows)], hints);
         let from_latents = |model: Model| load(model, &input, shaped(latents.clone(), &z_shape));
 
         let (mapping, synthesis) = match mapping {
@@ -64,6 +57,16 @@ impl Parts {
         let network = load(synthesis, &w.name, shaped(style.styles(latents.view())?, &sizes))?;
         Ok(Self { network, style: Some(style), z_shape })
     }
+}
+
+/// `witness` has sample rows for each input that varies.
+pub(super) fn load(model: Model, witness: Vec<(String, ArrayD<f32>)>, hints: &Hints) -> Result<Network> {
+    let network = Network::new(model, witness, hints.class, adapt)?;
+    ensure!(
+        !network.mixes_rows()?,
+        "each sample depends on the others in its batch. Export the model in evaluation mode"
+    );
+    Ok(network)
 }
 
 /// The mapping network and the synthesis model, if the generator has both.
@@ -95,7 +98,7 @@ fn split(
     Ok(both)
 }
 
-fn fixed_row(input: &Port) -> Result<Vec<usize>> {
+pub(super) fn fixed_row(input: &Port) -> Result<Vec<usize>> {
     let sizes: Vec<usize> = row_shape(input)
         .and_then(|sizes| sizes.iter().copied().collect())
         .filter(|sizes: &Vec<usize>| !sizes.is_empty())
@@ -105,7 +108,7 @@ fn fixed_row(input: &Port) -> Result<Vec<usize>> {
     Ok(sizes)
 }
 
-fn shaped(rows: Array2<f32>, sizes: &[usize]) -> ArrayD<f32> {
+pub(super) fn shaped(rows: Array2<f32>, sizes: &[usize]) -> ArrayD<f32> {
     rows.to_shape([&[rows.nrows()], sizes].concat()).expect("the sizes agree").into_owned()
 }
 

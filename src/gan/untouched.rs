@@ -107,7 +107,7 @@ impl Untouched {
         if let Some((first, second)) = ports.clone().filter(|port| !is_empty(port) && !is_truncation(port)).next_tuple()
         {
             return Err(unsupported!(
-                "it has the extra inputs {first} and {second}, where only one class label can be filled. Export it with its weights, and other inputs fixed"
+                "it has the extra inputs {first} and {second}, where only one class label can be filled. Give the others with --feed, or export it with its weights, and other inputs fixed"
             ));
         }
         ports.map(|port| Ok((port.name.as_str(), label_value(port, self.class, rows)?))).collect()

@@ -1,19 +1,24 @@
 //! Scores a set of images, or a generator before and after refinement, against a real set.
 
-use std::path::PathBuf;
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+};
 
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::Diversity;
 use crate::{
     Progress, Result,
+    data::Picture,
     error::{ensure, invalid},
     flow::{Block, Real, Refiner, Settings, Starts},
     gan::{Generator, Pair, SampleFormat, tile_rows},
     graph::Engine,
     metrics::{
-        Embedder, FeatureNetwork, Gatherer, Judge, NetworkChoice, Protocol, Recipe, ResizeRule, Results, Source,
-        Statistics,
+        Embedder, FeatureNetwork, Figures, Gatherer, Judge, NetworkChoice, Protocol, Recipe, ResizeRule, Results,
+        Source, Statistics,
     },
 };
 
@@ -122,51 +127,77 @@ impl<'a> Evaluation<'a> {
         Ok(Self { real, subject, embedder, engine, protocol })
     }
 
-    pub fn run(self, progress: Progress) -> Result<Results> {
+    pub fn run(self, diversity: Option<&Diversity>, progress: Progress) -> Result<Results> {
         let (engine, embedder) = (self.engine, self.embedder.as_ref());
         // The subject first: it is the one that changes, and so the one that fails.
         let sets = match self.subject {
-            Subject::Set(source) => vec![source.into_statistics(embedder, progress)?],
+            Subject::Set(source) => {
+                let lpips = diversity.map(|diversity| match &source {
+                    Source::Images { set, .. } => diversity.of_set(set, engine),
+                    Source::Saved { path, .. } => {
+                        Err(invalid!("--lpips needs images, and {} is statistics", path.display()))
+                    }
+                });
+                let lpips = lpips.transpose()?;
+                vec![(source.into_statistics(embedder, progress)?, lpips)]
+            }
             Subject::Generator(generator, starts) => engine.memory.retrying(|| {
                 let tile = tile_rows(engine, &[generator.network.unit()?], None);
-                generate(&Refiner::unrefined(generator, engine, tile, progress), starts, embedder, false)
+                generate(&Refiner::unrefined(generator, engine, tile, progress), starts, embedder, diversity, false)
             })?,
             Subject::Refined(pair, starts, real, settings) => engine.memory.retrying(|| {
-                generate(&Refiner::new(pair, real, settings, engine, starts.count(), progress)?, starts, embedder, true)
+                let refiner = Refiner::new(pair, real, settings, engine, starts.count(), progress)?;
+                generate(&refiner, starts, embedder, diversity, true)
             })?,
         };
         let real = self.real.into_cached_statistics(embedder, progress)?;
         drop(self.embedder);
         engine.install(|| {
             let judge = Judge::new(&real)?;
-            Ok(Results {
-                figures: judge.score(&sets[0])?,
-                before: sets.get(1).map(|set| judge.score(set)).transpose()?,
-            })
+            let score = |(set, lpips): &(Statistics, _)| Ok(Figures { lpips: *lpips, ..judge.score(set)? });
+            Ok(Results { figures: score(&sets[0])?, before: sets.get(1).map(score).transpose()? })
         })
     }
 }
 
-/// The statistics of the pictures that would be saved and then, if wanted, of those before refinement.
-fn generate(refiner: &Refiner, starts: &Starts, embedder: Option<&Embedder>, before: bool) -> Result<Vec<Statistics>> {
+/// The statistics and diversity of the pictures that would be saved and then, if wanted, of those before refinement.
+fn generate(
+    refiner: &Refiner,
+    starts: &Starts,
+    embedder: Option<&Embedder>,
+    diversity: Option<&Diversity>,
+    before: bool,
+) -> Result<Vec<(Statistics, Option<f64>)>> {
     let (generator, embedder) = (refiner.generator, Embedder::required(embedder)?);
     let render = generator.compile(refiner.engine, refiner.tile, starts.count())?;
+    let sources = generator.guide.as_ref().map_or(1, |guide| guide.sources());
+    let pairs = diversity.map(|diversity| diversity.pairs(&starts.seeds, sources)).transpose()?.unwrap_or_default();
+    let compared: HashSet<u32> = pairs.iter().flat_map(|&(first, second)| [first, second]).collect();
     embedder.load()?;
-    let embed = |samples: ndarray::Array2<f32>| {
+    let embed = |seeds: &[u32], samples: ndarray::Array2<f32>| {
         let picture =
             |row| generator.format.to_picture(samples.row(row)).ok_or_else(|| invalid!("the samples are not images"));
-        embedder.embed(samples.nrows(), picture)
+        let kept = seeds.iter().enumerate().filter(|(_, seed)| compared.contains(seed));
+        let kept: Vec<(u32, Picture)> = kept.map(|(row, &seed)| picture(row).map(|kept| (seed, kept))).try_collect()?;
+        Ok((embedder.embed(samples.nrows(), picture)?, kept))
     };
     let finish = |mut block: Block| {
-        let original = before.then(|| embed(render.run(block.z0.view())?.remove(0)));
-        [embed(block.render(&render)?)].into_iter().chain(original).collect::<Result<Vec<_>>>()
+        let (original, refined) = (before.then(|| render.run(block.z0.view())).transpose()?, block.render(&render)?);
+        [refined].into_iter().chain(original.into_iter().flatten()).map(|set| embed(&block.seeds, set)).collect()
     };
-    let mut gatherers = (0..=usize::from(before)).map(|_| Gatherer::new(starts.count())).collect_vec();
-    refiner.stream(starts, finish, |embeddings| {
-        gatherers.iter_mut().zip(embeddings).for_each(|(gatherer, embedding)| gatherer.add(embedding));
+    let mut stages = (0..=usize::from(before)).map(|_| (Gatherer::new(starts.count()), HashMap::new())).collect_vec();
+    refiner.stream(starts, finish, |blocks: Vec<_>| {
+        for ((gatherer, pictures), (embedding, kept)) in stages.iter_mut().zip(blocks) {
+            gatherer.add(embedding);
+            pictures.extend(kept);
+        }
         Ok(())
     })?;
-    gatherers.into_iter().map(|gatherer| gatherer.finish(embedder.recipe(), None)).collect()
+    let conclude = |(gatherer, pictures): (Gatherer, _)| {
+        let lpips = diversity.map(|diversity| diversity.of_seeds(&pairs, &pictures, refiner.engine)).transpose()?;
+        Ok((gatherer.finish(embedder.recipe(), None)?, lpips))
+    };
+    stages.into_iter().map(conclude).collect()
 }
 
 impl Subject<'_> {

@@ -11,7 +11,7 @@ use crate::{
     data::{NpySpool, NpzWriter, write_atomically},
     error::FileContext,
     flow::{Block, LATENTS_FORMAT, LATENTS_VERSION, LatentsMeta, Refiner, Starts},
-    gan::{Generator, Space, Tiled},
+    gan::{Generator, Tiled},
 };
 
 #[derive(Clone, Copy)]
@@ -20,6 +20,7 @@ enum Column {
     Z,
     W0,
     W,
+    Moved,
 }
 
 pub(super) struct Ledger<'a> {
@@ -38,11 +39,13 @@ impl<'a> Ledger<'a> {
         let (path, generator) = (&folder.path, refiner.generator);
         fs::create_dir_all(path).writing(path)?;
         let (z, w) = (Some(&generator.z_shape), generator.style.as_ref().map(|style| vec![style.layers, style.width]));
+        let moved = generator.guide.as_ref().map(|guide| vec![guide.moving_size()]);
         let columns = [
             ("z0", Column::Z0, z.filter(|_| !starts.are_styles())),
-            ("z", Column::Z, z.filter(|_| generator.space() == Space::Z)),
+            ("z", Column::Z, z.filter(|_| generator.moving_prior().is_some())),
             ("w0", Column::W0, w.as_ref().filter(|_| starts.are_styles())),
             ("w", Column::W, w.as_ref()),
+            ("moved", Column::Moved, moved.as_ref()),
         ];
         let columns = columns.into_iter().filter_map(|(name, column, shape)| Some((name, column, shape?)));
         let columns =
@@ -70,11 +73,12 @@ impl<'a> Ledger<'a> {
         };
         block.seeds.iter().try_for_each(|&seed| self.seeds.push(&[seed.into()]))?;
         for (_, column, spool) in &mut self.columns {
-            match (column, &self.styler) {
-                (Column::W0, Some(styler)) => append(spool, &styler.run(block.z0.view())?[0]),
-                (Column::W, Some(styler)) => append(spool, &styler.run(block.z.view())?[0]),
-                (Column::Z0, Some(_)) => append(spool, &self.starts.rows(&block.seeds, self.generator)?),
-                (Column::Z0, None) => append(spool, &block.z0),
+            match (column, &self.styler, &self.generator.guide) {
+                (Column::W0, Some(styler), _) => append(spool, &styler.run(block.z0.view())?[0]),
+                (Column::W, Some(styler), _) => append(spool, &styler.run(block.z.view())?[0]),
+                (Column::Moved, _, Some(guide)) => append(spool, &guide.moved(&block.z)),
+                (Column::Z0, None, None) => append(spool, &block.z0),
+                (Column::Z0, ..) => append(spool, &self.starts.rows(&block.seeds, self.generator)?),
                 _ => append(spool, &block.z),
             }?;
         }

@@ -15,6 +15,7 @@
 //! ```
 
 pub mod demo;
+mod diversity;
 mod evaluation;
 mod folder;
 mod ledger;
@@ -32,6 +33,7 @@ use crate::{
     graph::Engine,
     report::{Report, Scores, Seconds},
 };
+pub use diversity::Diversity;
 pub use evaluation::{Evaluation, FeatureOptions, Subject};
 use folder::Folder;
 pub use folder::report_path;
@@ -63,6 +65,7 @@ impl Job<'_> {
         [self.starts.path(), self.real.map(Real::path)]
             .into_iter()
             .flatten()
+            .chain(self.pair.generator.guide.iter().flat_map(|guide| guide.paths()))
             .try_for_each(|input| folder.check_apart_from(input))?;
         // What a failed attempt wrote is ours to replace.
         engine
@@ -104,6 +107,7 @@ impl Job<'_> {
             class: generator.hints.class,
             trunc: generator.trunc(),
             space: generator.space(),
+            moved: generator.guide.iter().flat_map(|guide| guide.parts[..guide.moving_parts].to_vec()).collect(),
             frozen_noise: generator.networks().map(Network::frozen_noise).sum(),
             plan: refiner.plan().clone(),
             gradient: self.settings.gradient.name(),

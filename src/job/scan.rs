@@ -72,7 +72,8 @@ fn sheet(findings: &[Finding], generator: &Generator, engine: &Engine) -> Result
     let starts = Starts::from_seeds(Seeds::from_each(seeds.iter().copied())?);
     let render = generator.compile(engine, tile_rows(engine, &[generator.network.unit()?], None), seeds.len())?;
     let blocks = engine.map(&seeds.chunks(render.tile).collect_vec(), |seeds| {
-        let samples = render.run(generator.embed(starts.rows(seeds, generator)?)?.view())?.remove(0);
+        let samples =
+            render.run(generator.embed(starts.rows(seeds, generator)?, seeds.iter().copied())?.view())?.remove(0);
         Ok(samples.rows().into_iter().filter_map(|row| generator.format.to_picture(row).map(thumbnail)).collect_vec())
     })?;
     Ok(contact_sheet(&seeds.iter().copied().zip(blocks.into_iter().flatten()).collect_vec()))

@@ -24,6 +24,7 @@ const STOPS: usize = 8;
 pub(super) struct Tally {
     first: Block,
     capacity: usize,
+    moving: usize,
     /// The sum over the seeds of the RMS that each moved.
     pub distance: f64,
 }
@@ -39,12 +40,13 @@ impl Tally {
         Ok(Self {
             first: Block { seeds: Vec::new(), z0: none.clone(), z: none, failed: Vec::new(), paths: Vec::new() },
             capacity: (SCORING_WORK / pair.multiply_adds()?.max(1)).clamp(MIN_SCORED, most),
+            moving: pair.generator.moving_size(),
             distance: 0.0,
         })
     }
 
     pub fn add(&mut self, block: &Block) {
-        let moves = (&block.z - &block.z0).mapv(f64::from);
+        let moves = (&block.z - &block.z0).slice(s![.., ..self.moving]).mapv(f64::from);
         self.distance += moves.pow2().mean_axis(Axis(1)).unwrap_or_default().sqrt().sum();
         let wanted = block.seeds.len().min(self.capacity - self.first.seeds.len());
         self.first.seeds.extend(&block.seeds[..wanted]);

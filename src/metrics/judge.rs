@@ -21,6 +21,8 @@ pub struct Figures {
     pub recall: Option<f64>,
     pub density: Option<f64>,
     pub coverage: Option<f64>,
+    /// Only where it was asked for, since it needs the pictures.
+    pub lpips: Option<f64>,
 }
 
 pub struct Judge<'a> {
@@ -60,6 +62,7 @@ impl<'a> Judge<'a> {
             recall,
             density,
             coverage,
+            lpips: None,
         })
     }
 }

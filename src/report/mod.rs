@@ -3,6 +3,7 @@
 mod charts;
 mod html;
 mod scores;
+mod toy;
 mod training;
 
 use std::io;
@@ -11,6 +12,7 @@ use serde::Serialize;
 
 pub use html::{Exhibit, Gallery, SeedPath};
 pub use scores::ScoreReport;
+pub use toy::ToyReport;
 pub use training::{Grid, TrainingReport};
 
 use crate::{
@@ -38,6 +40,8 @@ pub struct Report {
     pub class: Option<u32>,
     pub trunc: f32,
     pub space: Space,
+    /// The name and size of each tensor that moved in place of the latent.
+    pub moved: Vec<(String, usize)>,
     /// The generator's random nodes, which were made constant.
     pub frozen_noise: usize,
     #[serde(flatten)]

@@ -28,7 +28,7 @@ pub struct ScoreReport<'a> {
 /// A metric's name, its digits, and its value and interval.
 type Row = (&'static str, usize, fn(&Figures) -> (Option<f64>, Option<[f64; 2]>));
 
-const ROWS: [Row; 7] = [
+const ROWS: [Row; 8] = [
     ("FID", 3, |figures| (Some(figures.fid), figures.fid_interval)),
     ("KID", 5, |figures| (figures.kid, figures.kid_interval)),
     ("Inception Score", 3, |figures| (figures.inception_score, None)),
@@ -36,6 +36,7 @@ const ROWS: [Row; 7] = [
     ("recall", 3, |figures| (figures.recall, None)),
     ("density", 3, |figures| (figures.density, None)),
     ("coverage", 3, |figures| (figures.coverage, None)),
+    ("LPIPS diversity", 3, |figures| (figures.lpips, None)),
 ];
 
 impl ScoreReport<'_> {

@@ -70,7 +70,7 @@ impl TrainingReport {
             report => Serde(self),
             curves => Serde(curves),
             grids => Serde(grids.iter().filter_map(figure).collect_vec()),
-            duels => Serde(log.iter().filter(|entry| entry.validation.is_some()).collect_vec()),
+            verdicts => Serde(log.iter().filter(|entry| entry.validation.is_some()).collect_vec()),
         };
         page(include_str!("training.html"), values, to)
     }

@@ -5,7 +5,7 @@ use std::{io::Write, path::Path};
 use ndarray::aview1;
 use serde::{Deserialize, Serialize};
 
-use super::{Losses, Settings, Verdict};
+use super::{Losses, Settings};
 use crate::{
     Result,
     data::{Npz, NpzWriter, Overwrite, write_atomically},
@@ -37,6 +37,8 @@ pub struct Journal {
     pub seconds: f64,
     /// The step whose models are in the folder.
     pub kept_step: usize,
+    /// For a kernel: that step's [`Verdict::gain`].
+    pub kept_gain: Option<f64>,
     /// The step at which a loss diverged, after this checkpoint.
     pub diverged_at: Option<usize>,
 }
@@ -53,6 +55,14 @@ pub struct Entry {
     pub samples: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validation: Option<Verdict>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    /// The share of the discrepancy to held-out samples that morphing removed.
+    pub gain: f64,
+    /// The same for the best discriminator until then.
+    pub best: f64,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -173,8 +173,8 @@ impl<'a> Data<'a> {
         }
     }
 
-    pub fn held_out(&self, places: &[usize]) -> Result<Array2<f32>> {
-        self.read(&places.iter().map(|&place| self.held_out[place]).collect_vec())
+    pub fn held_out(&self, place: usize) -> Result<Vec<f32>> {
+        self.format.read(self.set, self.held_out[place], self.mending)
     }
 
     /// It depends only on the seed and the step. Each epoch has its own order, and drops what fills no batch.

@@ -17,18 +17,18 @@
 mod architectures;
 mod checkpoint;
 mod data;
-mod duel;
 mod head;
 mod losses;
 mod models;
+mod referee;
 mod settings;
 mod trainer;
 mod updates;
 
-pub use checkpoint::{Checkpoint, Entry, Journal};
+pub use checkpoint::{Checkpoint, Entry, Journal, Verdict};
 pub use data::{Data, Layout};
-pub use duel::{Contender, Duel, Verdict};
 pub use losses::{Conjugate, GeneratorLoss, KdeForm, Loss};
 pub use models::Models;
+pub use referee::{Referee, Trial};
 pub use settings::{Architecture, BatchNorm, Choices, Recipe, Settings};
 pub use trainer::{Batch, Losses, Trainer};

@@ -26,6 +26,10 @@ impl Models {
         settings: &Settings,
         hints: &Hints,
     ) -> Result<Self> {
+        ensure!(
+            generator.iter().all(|(loaded, _)| loaded.guide.is_none()),
+            "a generator that is fed or moves inner tensors cannot be trained"
+        );
         let (loaded, generator) = match (generator, settings.recipe) {
             (Some(given), Recipe::Kernel | Recipe::Gan | Recipe::Paper) => given,
             (given, recipe) => {
@@ -58,6 +62,9 @@ impl Models {
                 outputs => head::attach(&mut models.discriminator, &self.pair, outputs, settings.seed)?,
             };
             Metadata::set(&mut models.discriminator, "kernel", kernel);
+        }
+        if settings.recipe == Recipe::Energy {
+            Metadata::set(&mut models.discriminator, "range", Metadata::of(&self.generator)?.range);
         }
         Metadata::set(&mut models.discriminator, "flight", settings.flight());
         models.pair.discriminator = Discriminator::new(&models.discriminator, &self.pair.generator)?;

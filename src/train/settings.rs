@@ -110,7 +110,7 @@ settings! {
     /// The steps of morphing before each update [default: 1 for kernel, 20 for energy, else 0]
     #[arg(value_name = "N")]
     morph_steps: usize,
-    /// The RMS length of a latent's first step, in deviations of the prior [default: measured for kernel, else 0.1]
+    /// The RMS length of a latent's first step, in deviations of the prior [default: measured for kernel, 0.3 for energy, else 0.1]
     #[arg(value_name = "X")]
     step_size: f32,
     /// The updates that a latent is kept and morphed further [default: 11 for kernel, else 1]
@@ -142,7 +142,7 @@ settings! {
     #[arg(value_name = "PATTERNS", value_delimiter = ',', help_heading = "Networks")]
     freeze: Vec<String>,
 
-    /// The updates of the discriminator [default: 3000 for kernel, else 10000, or no limit with --minutes]
+    /// The updates of the discriminator [default: 2000 for kernel, else 10000, or no limit with --minutes]
     #[arg(value_name = "N", help_heading = "Optimiser")]
     steps: usize,
     /// Stop after this long. The steps taken then depend on the machine
@@ -151,7 +151,7 @@ settings! {
     /// The real samples in an update, and the generated ones [default: 64, fewer for large images]
     #[arg(value_name = "N", help_heading = "Optimiser")]
     batch: usize,
-    /// Adam's learning rate [default: 0.0002 for a new discriminator, else 0.005 of each tensor's RMS]
+    /// Adam's learning rate [default: 0.0002 for a new discriminator, else 0.002 of each tensor's RMS]
     #[arg(value_name = "X", help_heading = "Optimiser")]
     rate: f32,
     /// Adam's first decay [default: 0.5]
@@ -166,7 +166,7 @@ settings! {
     /// The decay of the weight average that is saved: the generator's if it trains, else the discriminator's [default: 0.995]
     #[arg(value_name = "X", help_heading = "Optimiser")]
     average: f32,
-    /// How often in the run samples are drawn and the models saved [default: 5]
+    /// How often in the run samples are drawn and the models saved [default: 6 for kernel, else 5]
     #[arg(value_name = "N", help_heading = "Optimiser")]
     checks: usize,
     /// Fixes the first weights, the order of the real samples and the latents [default: 0]
@@ -233,7 +233,8 @@ impl Choices {
                 Recipe::Energy => 20,
                 Recipe::Gan | Recipe::Paper => 0,
             },
-            step_size: 0.1,
+            // Noise has further to go than a latent.
+            step_size: if recipe == Recipe::Energy { 0.3 } else { 0.1 },
             lifetime: if is_kernel { 11 } else { 1 },
             architecture,
             width: if architecture == Architecture::Cnn { 64 } else { 128 },
@@ -246,18 +247,18 @@ impl Choices {
             steps: if self.minutes.is_some() {
                 MAX_STEPS
             } else if is_kernel {
-                3000
+                2000
             } else {
                 10_000
             },
             minutes: f32::MAX,
             batch: ((1 << 20) / layout.size()).clamp(4, 64),
-            rate: if is_rate_relative { 0.005 } else { 0.0002 },
+            rate: if is_rate_relative { 0.002 } else { 0.0002 },
             beta1: 0.5,
             beta2: 0.999,
             critic_steps: if loss == Loss::WganGp { 5 } else { 1 },
             average: 0.995,
-            checks: 5,
+            checks: if is_kernel { 6 } else { 5 },
             seed: 0,
             precision: Precision::Half,
             is_rate_relative,
@@ -326,7 +327,7 @@ impl Settings {
     /// A latent's whole morphing. One that lives for several updates spends the first unmoved.
     pub fn flight(&self) -> Option<Flight> {
         let steps = (self.lifetime - 1).max(1) * self.morph_steps;
-        (steps > 0).then_some(Flight { steps, first_step: self.step_size })
+        (steps > 0).then_some(Flight { steps, first_step: self.step_size, from_noise: self.recipe == Recipe::Energy })
     }
 
     /// Whether the tensor of this name is trained.

@@ -13,6 +13,7 @@ use crate::{
     data::{RandomState, Stream},
     fit::{Frame, State, Trainee, Update, Weights},
     flow::shrinking,
+    gan::matrix,
     graph::{Builder, Engine},
 };
 
@@ -66,6 +67,11 @@ impl Trainer {
         self.players.trainees().flat_map(Trainee::initial).chain([(LATENTS.into(), latents.into())]).collect()
     }
 
+    /// Those of the last step, after morphing.
+    pub fn latents(&self) -> Result<Array2<f32>> {
+        matrix(&self.state.get(LATENTS)?)
+    }
+
     /// The tensors that are trained.
     pub fn names(&self) -> Vec<String> {
         self.players.trainees().flat_map(Trainee::names).collect()
@@ -104,7 +110,7 @@ impl Trainer {
     pub fn step(&mut self, real: Array2<f32>) -> Result<Losses> {
         let (generator, count) = (&self.start.pair.generator, self.settings.batch);
         let mut random = RandomState::seeded(Stream::Training, self.settings.seed, self.steps);
-        let latents = generator.embed(generator.prior.rows(&mut random, count, generator.z_size()))?;
+        let latents = generator.embed(generator.prior.rows(&mut random, count, generator.z_size()), [])?;
         self.step_on(Batch { real, latents, mix: Array2::from_shape_simple_fn((count, 1), || random.uniform() as f32) })
     }
 

@@ -14,7 +14,7 @@ use crate::{
     fit::{Adam, Frame, Rate, Regime, Trainee},
     flow::{
         Divergence,
-        kernel::{log_density, log_density_of_others},
+        kernel::{centred, log_density, log_density_of_others},
         settle, unit_direction,
     },
     gan::Pair,
@@ -144,7 +144,7 @@ impl Players {
     pub fn morph(&self, frame: &Frame) -> Result<()> {
         let z = self.latents(frame, LATENTS);
         let features = self.see(&self.discriminator, frame, self.generate(frame, z, false)?, false)?.features;
-        let real = self.rows(frame, REAL_FEATURES, features.size(1));
+        let [real, features] = centred([self.rows(frame, REAL_FEATURES, features.size(1)), features]);
         let energy = Divergence::Kl
             .energy(log_density(features, real, None), log_density_of_others(features, features.detach()));
         let moved = z - unit_direction(gradient(energy, z)?) * self.rows(frame, STEP_SIZES, 1);
@@ -157,7 +157,7 @@ impl Players {
         let Settings { recipe, loss, kde_weight, generator_loss, .. } = self.settings;
         let (real, fake) = (self.real(frame), self.generate(frame, self.latents(frame, LATENTS), true)?);
         let [of_real, of_fake] = self.see_both(&self.discriminator, frame, real, fake.detach())?;
-        let mut total = self.kernel_loss(frame, [real, fake], [of_real.features, of_fake.features])?;
+        let mut total = self.kernel_loss(frame, [real, fake], centred([of_real.features, of_fake.features]))?;
         if recipe.is_adversarial() {
             total = total * kde_weight + loss.both(of_real, of_fake)[0];
         }
@@ -174,7 +174,7 @@ impl Players {
         let [of_real, of_fake] = [real, fake].map(|samples| self.see(&self.discriminator, frame, samples, false));
         let (of_real, of_fake) = (of_real?, of_fake?);
         let own = match recipe {
-            Recipe::Paper => generator_loss.loss(of_real.features, of_fake.features),
+            Recipe::Paper => generator_loss.loss(centred([of_real.features, of_fake.features])),
             _ => loss.both(of_real, of_fake)[1],
         };
         log(frame, "generator", own);

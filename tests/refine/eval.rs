@@ -294,3 +294,21 @@ fn statistics_of_parts_merge_into_those_of_the_whole() {
     bench.exits(0, &format!("stats all/c {NET} --resize clean-fid --out other.npz"));
     bench.refuses("stats a.npz other.npz --out mixed.npz", "Make them alike");
 }
+
+#[test]
+fn diversity_is_that_of_the_lpips_package() {
+    let (bench, lpips) = (Bench::new(), Desk::with_pair(&fixture("lpips")));
+    let pictures = lpips.path("pictures.npz").display().to_string();
+    for name in ["alex", "vgg"] {
+        let options = format!("{NET} --lpips {} --sources 2", lpips.path(&format!("{name}.safetensors")).display());
+        let expected: Vec<f64> = serde_json::from_value(lpips.json("distances.json")[name].clone()).unwrap();
+        let ours = bench.eval(&format!("{pictures} {pictures} {options}"))["lpips"].as_f64().unwrap();
+        assert!((ours * expected.len() as f64 / expected.iter().sum::<f64>() - 1.0).abs() < 1e-4, "{name}: {ours}");
+
+        bench.0.succeeds("PAIR --seeds 0-19 --steps 0 --out plain --overwrite");
+        let [saved, made] =
+            ["plain", "PAIR --seeds 0-19"].map(|set| bench.eval(&format!("{pictures} {set} {options}")));
+        assert!(saved["lpips"] == made["before"]["lpips"] && made["lpips"].as_f64() > Some(0.0));
+        bench.refuses(&format!("eval {pictures} PAIR --seeds 0,1,5 {options}"), "no two samples share a source");
+    }
+}

@@ -10,6 +10,7 @@ mod diagnosis;
 mod eval;
 mod exports;
 mod gpu;
+mod guided;
 mod kernels;
 mod loading;
 mod losses;

@@ -73,12 +73,15 @@ fn built_in_networks_fit_any_picture() {
 fn a_kernel_keeps_the_logit_and_gains_a_head_that_morph_finds() {
     let desk = Desk::with_models(&perceptron(1, 2, 2), &perceptron(3, 2, 1));
     desk.write("real.npy", npy_bytes(&clusters()));
-    desk.succeeds("train PAIR --real real.npy --out out --steps 600 --rate 0.01 --checks 2 --no-diagnosis");
+    desk.succeeds(
+        "train PAIR --real real.npy --out out --steps 600 --rate 0.01 --checks 2 --no-diagnosis --kernel-outputs 16",
+    );
     let (report, tuned) = (desk.json("out/training.json"), load(&desk, "out/d.onnx"));
     assert_eq!((&report["training_samples"], &report["held_out_samples"]), (&900.into(), &100.into()));
     assert!(report["kept_step"].as_u64() > Some(0) && !desk.path("out/g.onnx").exists());
     assert_eq!(tuned.outputs.iter().map(ToString::to_string).collect_vec(), ["`y` f32 [?, 1]", "`kernel` f32 [?, 16]"]);
-    assert_eq!(tuned.metadata["refine"], r#"{"kernel":"kernel","version":1}"#);
+    let metadata: serde_json::Value = serde_json::from_str(&tuned.metadata["refine"]).unwrap();
+    assert_eq!((&metadata["kernel"], &metadata["flight"]["steps"]), (&"kernel".into(), &10.into()));
     let scores = run(&tuned, &ndarray::arr2(&[[1.0, 1.0], [0.0, 0.0]]));
     assert!(scores[(0, 0)] > scores[(1, 0)], "{scores}");
     assert!(Pair::new(&perceptron(1, 2, 2), &tuned, &Hints::default()).unwrap().discriminator.has_head());

@@ -136,7 +136,7 @@ fn examine(context: &Context, real: &Real) -> Result<Findings> {
         pair.generator.format = pair.generator.format.with_range(range);
     }
     // Mapping networks are trained on normal latents, and what is measured of their styles assumes the prior at hand.
-    if pair.generator.style.is_some() || pair.generator.is_prior_stated {
+    if pair.generator.style.is_some() || pair.generator.is_prior_stated || pair.generator.guide.is_some() {
         return Ok(findings);
     }
 

@@ -90,17 +90,27 @@ pub(super) fn choose(context: &Context, readings: &Readings, deepest: usize) -> 
     );
     // Weights suit the gradient, and may rank worse than the features alone.
     let separation = both.separation().max(features.separation());
-    let stage = Stage { steps: 0, layer, bandwidth, feature_weight, score_weight, separation };
+    let stage = Stage { steps: 0, layer, bandwidth, as_trained: false, feature_weight, score_weight, separation };
     Ok((stage, both.is_clear(separation)))
 }
 
 /// As [`choose`], for a refitted discriminator. A kernel on its features undoes what the first stage gained.
 pub(super) fn score_alone(readings: &Readings) -> Result<(Stage, bool)> {
     let term = Term::on_score(readings.real.features(0).view(), readings.pilot.features(0).view());
+    alone(readings, term, false)
+}
+
+/// The same for a head that was trained with morphing, and so knows only the paths of its own kernel.
+pub(super) fn head_as_trained(readings: &Readings) -> Result<(Stage, bool)> {
+    alone(readings, Term::as_trained(readings.real.features(0).view()), true)
+}
+
+fn alone(readings: &Readings, term: Option<Term>, as_trained: bool) -> Result<(Stage, bool)> {
     let verdicts = term.map(|term| Verdicts::new(readings, 0, term)).transpose()?;
     let separation = verdicts.as_ref().map_or(0.5, Verdicts::separation);
+    let (feature_weight, score_weight) = (f32::from(as_trained), f32::from(!as_trained));
     let stage =
-        Stage { steps: 0, layer: 0, bandwidth: BANDWIDTHS[0], feature_weight: 0.0, score_weight: 1.0, separation };
+        Stage { steps: 0, layer: 0, bandwidth: BANDWIDTHS[0], as_trained, feature_weight, score_weight, separation };
     Ok((stage, verdicts.is_some_and(|verdicts| verdicts.is_clear(separation))))
 }
 

@@ -40,9 +40,15 @@ pub(super) struct Energy {
 }
 
 impl Term {
-    /// At a bandwidth of 1. Like the next, it is `None` where it sees no differences.
+    /// At a bandwidth of 1. Like the others, it is `None` where it sees no differences.
     pub fn on_features(real: ArrayView2<f32>, pilot: ArrayView2<f32>) -> Option<Self> {
         Self::fit(0..real.ncols() - 1, real, pilot)
+    }
+
+    pub fn as_trained(real: ArrayView2<f32>) -> Option<Self> {
+        let real = real.slice(s![.., ..-1]);
+        let whitening = Whitening::centring(real)?;
+        Some(Self { columns: 0..real.ncols(), real: whitening.apply(real), whitening, weight: 1.0 })
     }
 
     pub fn on_score(real: ArrayView2<f32>, pilot: ArrayView2<f32>) -> Option<Self> {
@@ -68,7 +74,10 @@ impl Term {
 impl Energy {
     /// From the values of real samples and of the pilot before its first step.
     pub fn new(stage: &Stage, divergence: Divergence, real: ArrayView2<f32>, pilot: ArrayView2<f32>) -> Result<Self> {
-        let features = || Some(Term::on_features(real, pilot)?.with_bandwidth(stage.bandwidth));
+        let features = || match stage.as_trained {
+            true => Term::as_trained(real),
+            false => Some(Term::on_features(real, pilot)?.with_bandwidth(stage.bandwidth)),
+        };
         let terms = [
             (stage.feature_weight, &features as &dyn Fn() -> _),
             (stage.score_weight, &|| Term::on_score(real, pilot)),

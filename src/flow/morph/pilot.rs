@@ -8,7 +8,7 @@ use ndarray::{Array2, ArrayView2, Axis, s};
 
 use super::{
     Readings,
-    choice::{BANDWIDTHS, choose, deepest_usable_layer, score_alone},
+    choice::{BANDWIDTHS, choose, deepest_usable_layer, head_as_trained, score_alone},
     energy::{Energy, OUTSIDER, feeds},
     validation::Validation,
 };
@@ -104,11 +104,17 @@ pub(super) fn find_route(
         followers: start.reading.select(budget.pilot..start.z.nrows()),
     };
     let deepest = deepest_usable_layer(context, &readings);
-    let (mut stage, tells_apart) =
-        if pace.refits == 0 { choose(context, &readings, deepest)? } else { score_alone(&readings)? };
+    let (mut stage, tells_apart) = match pace.refits {
+        0 if pair.discriminator.has_head() && pair.discriminator.flight.is_some() => head_as_trained(&readings),
+        0 => choose(context, &readings, deepest),
+        _ => score_alone(&readings),
+    }?;
     // Chosen seeds can be far worse than the rest, so a repair does not ask whether all samples would gain.
     let is_repair = settings.strength.is_some();
-    if !tells_apart && settings.step_size.is_none() && !is_repair {
+    // Noise is never worth keeping, so an energy model's own flight needs no test.
+    let own = pair.discriminator.flight.filter(|flight| flight.from_noise && pair.generator.guide.is_none());
+    let forced = settings.step_size.or(own.map(|flight| flight.first_step));
+    if !tells_apart && forced.is_none() && !is_repair {
         return Ok(Err(Refusal::Indistinguishable));
     }
     let real = readings.real.features(stage.layer);
@@ -147,7 +153,7 @@ pub(super) fn find_route(
         let clouds = vec![pilot.start.clone(); pace.steps + 1];
         return Ok(Ok(route(Stage { steps: pace.steps, ..stage }, shrinking(first, pace.steps), clouds)));
     }
-    if let Some(first) = settings.step_size {
+    if let Some(first) = forced {
         let sizes = shrinking(first * scale, pace.steps);
         let clouds = pilot.fly(&sizes)?;
         return Ok(Ok(route(Stage { steps: pace.steps, ..stage }, sizes, clouds)));

@@ -62,6 +62,11 @@ impl Whitening {
         Some(whitening.with_bandwidth(median_squared_distance(whitening.apply(thinned(real)).view())?))
     }
 
+    /// One that keeps all distances.
+    pub fn centring(real: ArrayView2<f32>) -> Option<Self> {
+        Some(Self { mean: real.mean_axis(Axis(0))?, matrix: Array2::eye(real.ncols()) })
+    }
+
     /// Squared distances are divided by `bandwidth`.
     pub fn with_bandwidth(&self, bandwidth: f32) -> Self {
         Self { mean: self.mean.clone(), matrix: &self.matrix / bandwidth.sqrt() }

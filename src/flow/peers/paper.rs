@@ -7,7 +7,7 @@ use crate::{
     error::{ensure, invalid},
     flow::{
         Context, Divergence, Flow, Plan,
-        kernel::{log_density, log_density_of_others},
+        kernel::{centred, log_density, log_density_of_others},
         real::RealReader,
         step::{Rule, Step},
     },
@@ -35,9 +35,7 @@ impl Rule for GroupRule {
     fn energy<'g>(&self, scores: Var<'g>) -> Var<'g> {
         let builder = scores.builder();
         let real = builder.input("real", &[self.real_samples, scores.size(1)]);
-        // Critics have any offset, and distances keep more digits without it.
-        let centre = real.mean(&[0]);
-        let (scores, real) = (scores - centre, real - centre);
+        let [real, scores] = centred([real, scores]);
         self.divergence.energy(log_density(scores, real, None), log_density_of_others(scores, scores.detach()))
     }
 }

@@ -77,7 +77,7 @@ impl<'a> Meter<'a> {
     /// One plain line, which also serves where there is no terminal.
     pub fn announce(&self, Entry { step, seconds, losses, validation, .. }: &Entry) {
         let verdict = validation.map(|verdict| {
-            let [new, old] = [verdict.challenger, verdict.holder].map(|gain| 100.0 * gain);
+            let [new, old] = [verdict.gain, verdict.best].map(|gain| 100.0 * gain);
             format!("; morphing removes {new:.0}% of the discrepancy, against {old:.0}% for the best so far")
         });
         let left = std::time::Duration::try_from_secs_f64(seconds * (1.0 / self.share - 1.0)).unwrap_or_default();

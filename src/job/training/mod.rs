@@ -18,7 +18,7 @@ use crate::{
     flow::Real,
     graph::Engine,
     report::TrainingReport,
-    train::{Checkpoint, Contender, Data, Duel, Entry, Journal, Models, Recipe, Settings, Trainer},
+    train::{Checkpoint, Data, Entry, Journal, Models, Recipe, Referee, Settings, Trainer, Trial, Verdict},
 };
 use folder::Folder;
 use meter::Meter;
@@ -45,8 +45,8 @@ struct Run<'a> {
     trainer: Trainer,
     /// As it is on the disk, but for later lines of the log and what later checks found.
     checkpoint: Checkpoint,
-    /// The pair of the step that is kept, once a check has needed it.
-    holder: Option<Contender>,
+    /// For a kernel.
+    referee: Option<Referee>,
 }
 
 impl Training<'_> {
@@ -57,11 +57,13 @@ impl Training<'_> {
         let inputs = self.inputs.iter().map(PathBuf::as_path).chain([real.path()]);
         let (folder, stored) = Folder::open(out, overwrite, inputs)?;
         let data = Data::new(real, &models.pair, settings, settings.recipe == Recipe::Kernel, engine)?;
-        let (generator, mut settings, mut holder) = (&models.pair.generator, settings.clone(), None);
+        let (generator, mut settings) = (&models.pair.generator, settings.clone());
+        let referee =
+            (settings.recipe == Recipe::Kernel).then(|| Referee::new(&models.pair, &data, engine)).transpose()?;
+        let original = referee.as_ref().filter(|_| stored.is_none());
+        let original = original.map(|referee| referee.try_out(&models.pair, &data, engine)).transpose()?;
         if let Some(flight) = settings.flight().filter(|_| settings.is_step_measured) {
-            let measure = || Duel { data: &data, engine }.enter(models.pair.clone());
-            holder = stored.is_none().then(measure).transpose()?;
-            let measured = holder.as_ref().and_then(|holder| holder.first_of(flight.steps));
+            let measured = original.as_ref().and_then(|original| original.first_of(flight.steps));
             let earlier = stored.as_ref().map(|stored| stored.journal.settings.step_size);
             settings.step_size = earlier.or(measured).unwrap_or(settings.step_size);
         }
@@ -72,6 +74,7 @@ impl Training<'_> {
             steps: 0,
             seconds: 0.0,
             kept_step: 0,
+            kept_gain: original.map(|original| original.gain),
             diverged_at: None,
         };
         if let Some(obstacle) = stored.as_ref().and_then(|stored| stored.journal.obstacle(&journal)) {
@@ -93,7 +96,7 @@ impl Training<'_> {
             }
             None => Checkpoint { journal, log: Vec::new(), values: trainer.values()?, best: Weights::new() },
         };
-        Run { job: self, engine, folder, data, trainer, checkpoint, holder }.finish(started, progress)
+        Run { job: self, engine, folder, data, trainer, checkpoint, referee }.finish(started, progress)
     }
 }
 
@@ -141,21 +144,21 @@ impl Run<'_> {
 
     /// Draws samples and, for a kernel, keeps it if it morphs better than the best so far.
     fn check(&mut self, entry: &mut Entry) -> Result<()> {
-        let mut pair = self.trainer.models()?.pair;
+        let pair = self.trainer.models()?.pair;
         let count = if pair.generator.format.range().is_some() { GRID_PICTURES } else { GRID_POINTS };
         let mut latents = pair.generator.own_latents(Stream::Witness, count)?;
-        if self.job.settings.recipe == Recipe::Kernel {
-            let duel = Duel { data: &self.data, engine: self.engine };
-            let holder = self.holder.take().map_or_else(|| duel.enter(self.kept()?.pair), Ok)?;
-            let challenger = duel.enter(pair)?;
-            let verdict = *entry.validation.insert(duel.judge(&challenger, &holder)?);
-            latents = challenger.latents.slice(ndarray::s![..count.min(challenger.latents.nrows()), ..]).to_owned();
-            pair = challenger.pair.clone();
-            let wins = verdict.challenger > verdict.holder;
-            if wins {
-                ([_, self.checkpoint.best], self.checkpoint.journal.kept_step) = (self.trainer.weights()?, entry.step);
+        if let Some((referee, best)) = self.referee.as_ref().zip(self.checkpoint.journal.kept_gain) {
+            let Trial { gain, latents: morphed, .. } = referee.try_out(&pair, &self.data, self.engine)?;
+            (entry.validation, latents) = (Some(Verdict { gain, best }), morphed);
+            latents.slice_axis_inplace(ndarray::Axis(0), (..count.min(latents.nrows())).into());
+            if gain > best {
+                [_, self.checkpoint.best] = self.trainer.weights()?;
+                (self.checkpoint.journal.kept_step, self.checkpoint.journal.kept_gain) = (entry.step, Some(gain));
             }
-            self.holder = Some(if wins { challenger } else { holder });
+        }
+        if self.job.settings.recipe == Recipe::Energy {
+            // Its samples are noise until they are morphed.
+            latents = self.trainer.latents()?;
         }
         let render = pair.generator.compile(self.engine, pair.tile(self.engine, None)?, latents.nrows())?;
         entry.samples =
@@ -193,7 +196,7 @@ impl Run<'_> {
             seconds: journal.seconds,
             device: self.engine.device,
         };
-        self.folder.save_models(&self.kept()?, !is_kernel)?;
+        self.folder.save_models(&self.kept()?, journal.settings.recipe.trains_generator())?;
         self.folder.save_report(&report, log).map(|()| report)
     }
 

@@ -21,7 +21,7 @@ use crate::{
 };
 use custom::Custom;
 use inception::Edition;
-use weights::Weights;
+pub(super) use weights::Weights;
 
 const INCEPTION: HubModel = HubModel {
     repository: "timm/inception_v3.tv_in1k",

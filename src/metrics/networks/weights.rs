@@ -13,7 +13,7 @@ use crate::{
     onnx::Tensor,
 };
 
-pub(super) struct Weights {
+pub(in crate::metrics) struct Weights {
     tensors: BTreeMap<String, Tensor>,
     pub source: String,
 }
@@ -50,9 +50,8 @@ impl Weights {
     /// A weight, which must have this shape.
     pub fn get<'g>(&self, builder: &'g Builder, name: &str, shape: &[usize]) -> Result<Var<'g>> {
         let tensor = self.tensors.get(name).filter(|tensor| tensor.shape() == shape);
-        let wrong = || {
-            invalid!("{} has no f32 tensor `{name}` of the shape {shape:?}; is it for this --features?", self.source)
-        };
+        let wrong =
+            || invalid!("{} has no f32 tensor `{name}` of the shape {shape:?}; is it for this network?", self.source);
         Ok(builder.constant(tensor.ok_or_else(wrong)?.clone()))
     }
 }

@@ -39,16 +39,20 @@ impl KdeForm {
 }
 
 impl GeneratorLoss {
-    pub(in crate::train) fn loss<'g>(self, real: Var<'g>, fake: Var<'g>) -> Var<'g> {
+    pub(in crate::train) fn loss(self, [real, fake]: [Var<'_>; 2]) -> Var<'_> {
         match self {
-            Self::Mmd => squared_mmd(real, fake),
-            Self::Likelihood => mean(log_density_of_others(fake, fake)) - mean(log_density(real, fake, None)),
+            Self::Mmd => squared_mmd([real, fake]),
+            Self::Likelihood =>
+            // A sample counts in its own density, or throwing the samples far apart would lower this without end.
+            {
+                mean(log_density(fake, fake, None)) - mean(log_density(real, fake, None))
+            }
         }
     }
 }
 
 /// The unbiased estimate.
-pub(super) fn squared_mmd<'g>(real: Var<'g>, fake: Var<'g>) -> Var<'g> {
+pub(super) fn squared_mmd<'g>([real, fake]: [Var<'g>; 2]) -> Var<'g> {
     let within = |set: Var<'g>| mean(log_density_of_others(set, set).exp());
     within(real) + within(fake) - mean(log_density(fake, real, None).exp()) * 2.0
 }

@@ -6,7 +6,7 @@ mod sinkhorn;
 
 use serde::{Deserialize, Serialize};
 
-use crate::graph::Var;
+use crate::{flow::kernel::centred, graph::Var};
 pub use conjugate::Conjugate;
 pub use kernel::{GeneratorLoss, KdeForm};
 pub(super) use kernel::{kl_to_model, theorem_four};
@@ -60,8 +60,8 @@ impl Loss {
             Self::NonSaturating => [softplus(-real.score) + softplus(fake.score), softplus(-fake.score)],
             Self::Hinge => [mean((1.0 - real.score).relu()) + mean((fake.score + 1.0).relu()), -mean(fake.score)],
             Self::WganGp => [mean(fake.score) - mean(real.score), -mean(fake.score)],
-            Self::Mmd => opposed(kernel::squared_mmd(real.features, fake.features)),
-            Self::Sinkhorn => opposed(sinkhorn::divergence(real.features, fake.features)),
+            Self::Mmd => opposed(kernel::squared_mmd(centred([real.features, fake.features]))),
+            Self::Sinkhorn => opposed(sinkhorn::divergence(centred([real.features, fake.features]))),
             Self::Kl => f_gan(Conjugate::Kl),
             Self::Rkl => f_gan(Conjugate::Rkl),
             Self::Js => f_gan(Conjugate::Js),

@@ -5,7 +5,7 @@ use crate::{flow::kernel::squared_distances, graph::Var};
 
 const ITERATIONS: usize = 10;
 
-pub(super) fn divergence<'g>(a: Var<'g>, b: Var<'g>) -> Var<'g> {
+pub(super) fn divergence([a, b]: [Var<'_>; 2]) -> Var<'_> {
     transport(a, b) * 2.0 - transport(a, a) - transport(b, b)
 }
 
