@@ -62,7 +62,9 @@ def paper() -> None:
 
 
 def energy() -> None:
-    folder, kept = train("energy", "--real", MNIST.train, "--recipe", "energy", "--width", 8, "--steps", 1500)
+    folder, kept = train(
+        "energy", "--real", MNIST.train, "--recipe", "energy", "--width", 8, "--rate", 0.0005, "--steps", 1000
+    )
     header("Model", "From noise", "After the flow", "Trained")
     figures = []
     for name, steps in [("noise", ["--steps", "0"]), ("flown", [])]:

@@ -40,6 +40,7 @@ const EXAMPLES: &str = "Examples:
   refine demo --out demo/
   refine --gen g.onnx --disc d.onnx --real train.zip --out imgs/ --seeds 0-63,85
   refine scan --gen g.onnx --disc d.onnx --real train.zip --seeds 0-9999 --worst 50 --out bad.txt
+  refine train --gen g.onnx --disc d.onnx --real train.zip --out kernel/
   refine inspect --gen g.onnx --disc d.onnx
   refine eval test.zip imgs/
 

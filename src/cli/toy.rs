@@ -23,7 +23,7 @@ pub(super) struct Args {
     /// Fixes the first weights and the training samples
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u32,
-    /// The training steps of the models that have a generator. Energy models take a tenth of them
+    /// The training steps of the models that have a generator. Energy models take a 25th of them
     #[arg(long, value_name = "N", default_value_t = toy::STEPS)]
     steps: usize,
 }

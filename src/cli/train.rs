@@ -63,7 +63,7 @@ pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
     ensure!(
         generator.and(discriminator).is_none()
             || choices.width.or(choices.latent).is_none() && choices.architecture.is_none(),
-        "--architecture, --width and --latent describe new networks; leave out them, or --gen and --disc"
+        "--architecture, --width and --latent describe new networks; leave them out, or leave out --gen or --disc"
     );
     let loaded = match (generator, discriminator) {
         (Some(_), Some(_)) => {
@@ -93,7 +93,9 @@ pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
         Recipe::Kernel if kept == 0 => {
             say(format_args!("{steps} steps, and none morphed better, so {} is the original", file("d.onnx")))
         }
-        Recipe::Kernel => say(format_args!("{steps} steps; step {kept} morphed best, and is {}", file("d.onnx"))),
+        Recipe::Kernel => {
+            say(format_args!("{steps} steps; step {kept} morphed better than the original, and is {}", file("d.onnx")))
+        }
         Recipe::Energy => say(format_args!("{steps} steps; the model is {}", file("d.onnx"))),
         _ => say(format_args!("{steps} steps; the models are {} and {}", file("g.onnx"), file("d.onnx"))),
     }?;

@@ -1,6 +1,7 @@
 //! Finds the seeds whose samples are worst, in memory that does not grow with the number of seeds.
 
 use itertools::{Itertools, izip};
+use ndarray::Axis;
 
 use super::{
     Block, Context, Real, Refiner, Settings, Starts, diagnosis::looks_trained, morph::Remoteness, real::RealReader,
@@ -16,6 +17,8 @@ use crate::{
 
 /// The candidates beyond twice the number wanted.
 const SPARE: usize = 32;
+/// The squared error that rounding may add to the features and the score, as a share of their variance.
+const MAX_ROUNDING: f32 = 0.01;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Finding {
@@ -91,7 +94,15 @@ fn worst(context: &Context, starts: &Starts, count: usize) -> Result<Vec<Finding
         return rank(starts, &exact, count);
     }
     // Sixteen bits find the candidates in half the time, and every figure that is reported is exact.
-    let candidates = rank(starts, &pair.compile_reader(engine, tile, starts.count(), Precision::Half)?, shortlist)?;
+    let quick = pair.compile_reader(engine, tile, starts.count(), Precision::Half)?;
+    let some = context.pilot_latents(budget.probe())?;
+    let (rounded, plain) = (quick.read_rows(some.view())?.features(0), exact.read_rows(some.view())?.features(0));
+    let errors = (&rounded - &plain).pow2().sum_axis(Axis(0)) / some.nrows() as f32;
+    let (spreads, score) = (plain.var_axis(Axis(0), 0.0), plain.ncols() - 1);
+    if !(errors.sum() <= MAX_ROUNDING * spreads.sum() && errors[score] <= MAX_ROUNDING * spreads[score]) {
+        return rank(starts, &exact, count);
+    }
+    let candidates = rank(starts, &quick, shortlist)?;
     rank(&starts.among(Seeds::from_each(candidates.iter().map(|each| each.seed))?), &exact, count)
 }
 

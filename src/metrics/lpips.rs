@@ -38,7 +38,10 @@ impl Lpips {
             Some([_, 3, WIDE_KERNEL, _]) => ALEX,
             Some([_, 3, 3, _]) => VGG,
             _ => {
-                return Err(invalid!("{} has no LPIPS weights; make them with models/convert_lpips.py", path.display()));
+                return Err(invalid!(
+                    "{} has no LPIPS weights; make them with models/convert_lpips.py",
+                    path.display()
+                ));
             }
         };
         Ok(Self { weights, backbone })

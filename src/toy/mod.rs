@@ -10,6 +10,7 @@ use serde::Serialize;
 use crate::{
     Progress, Result,
     data::{RandomState, Seeds, Stream},
+    error::ensure,
     flow::{self, Real, Reference, Refiner, Starts},
     gan::{Hints, Prior},
     graph::Engine,
@@ -20,7 +21,7 @@ pub use target::Coverage;
 
 pub const STEPS: usize = 15_000;
 /// An energy model takes this many times fewer steps, since it morphs in each.
-const ENERGY_STEP_COST: usize = 10;
+const ENERGY_STEP_COST: usize = 25;
 const SAMPLES: usize = 2000;
 /// Twice the usual, since points are cheap and a small gain needs many to show.
 const PILOT: usize = 1024;
@@ -59,7 +60,6 @@ fn contestants(seed: u32, steps: usize) -> [(&'static str, Choices); 5] {
         morph_steps: Some(morph_steps),
         step_size: Some(0.1),
         beta: Some(0.1),
-        rate: Some(0.003),
         steps: Some(steps.div_ceil(ENERGY_STEP_COST)),
         ..usual.clone()
     };
@@ -102,8 +102,9 @@ fn contest(name: &str, choices: Choices, real: &Array2<f32>, engine: &Engine) ->
         (choices.settle(false, &layout)?, Hints { prior: Some(Prior::Uniform), ..Hints::default() });
     let mut trainer = Trainer::new(&Models::new(None, None, &layout, &settings, &hints)?, &settings, engine)?;
     let (mut random, started) = (RandomState::seeded(Stream::Shuffle, settings.seed, 0), Instant::now());
-    for _ in 0..settings.steps {
-        trainer.step(target::sample(&mut random, settings.batch))?;
+    for step in 0..settings.steps {
+        let losses = trainer.step(target::sample(&mut random, settings.batch))?;
+        ensure!(losses.values().all(|loss| loss.is_finite()), "{name} diverged at its step {step}; give fewer --steps");
     }
     let (seconds, pair) = (started.elapsed().as_secs_f64(), trainer.models()?.pair);
 

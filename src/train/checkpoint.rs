@@ -5,7 +5,7 @@ use std::{io::Write, path::Path};
 use ndarray::aview1;
 use serde::{Deserialize, Serialize};
 
-use super::{Losses, Settings};
+use super::{Gains, Losses, Settings};
 use crate::{
     Result,
     data::{Npz, NpzWriter, Overwrite, write_atomically},
@@ -37,8 +37,8 @@ pub struct Journal {
     pub seconds: f64,
     /// The step whose models are in the folder.
     pub kept_step: usize,
-    /// For a kernel: that step's [`Verdict::gain`].
-    pub kept_gain: Option<f64>,
+    /// For a kernel.
+    pub gains: Option<Gains>,
     /// The step at which a loss diverged, after this checkpoint.
     pub diverged_at: Option<usize>,
 }

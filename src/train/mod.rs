@@ -29,6 +29,6 @@ pub use checkpoint::{Checkpoint, Entry, Journal, Verdict};
 pub use data::{Data, Layout};
 pub use losses::{Conjugate, GeneratorLoss, KdeForm, Loss};
 pub use models::Models;
-pub use referee::{Referee, Trial};
+pub use referee::{Gains, Referee, Trial};
 pub use settings::{Architecture, BatchNorm, Choices, Recipe, Settings};
 pub use trainer::{Batch, Losses, Trainer};

@@ -63,6 +63,9 @@ impl Models {
             };
             Metadata::set(&mut models.discriminator, "kernel", kernel);
         }
+        if settings.recipe.trains_generator() {
+            Metadata::set(&mut models.generator, "prior", self.pair.generator.prior);
+        }
         if settings.recipe == Recipe::Energy {
             Metadata::set(&mut models.discriminator, "range", Metadata::of(&self.generator)?.range);
         }

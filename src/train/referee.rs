@@ -1,7 +1,7 @@
 //! How well the default method morphs under a discriminator, on held-out real samples.
 //!
 //! A flow pleases the network that it follows, so a kernel cannot judge itself. The original discriminator judges all.
-//! That favours the original, which a kernel must therefore beat clearly.
+//! That favours the original, and kernels that are still much like it.
 
 use itertools::Itertools;
 use ndarray::Array2;
@@ -10,7 +10,7 @@ use super::Data;
 use crate::{
     Result,
     data::Seeds,
-    flow::{self, Budget, Real, Reference, Refiner, Starts, Validation},
+    flow::{self, Budget, Gain, Real, Reference, Refiner, Starts, Validation},
     gan::{Pair, Tiled},
     graph::Engine,
     runtime::Precision,
@@ -29,9 +29,25 @@ pub struct Referee {
 pub struct Trial {
     pub latents: Array2<f32>,
     /// The share of the discrepancy to held-out samples that it removed.
-    pub gain: f64,
+    pub outcome: Gain,
     /// In deviations of the prior.
     pub step_sizes: Vec<f32>,
+}
+
+/// The shares of the discrepancy that were removed under the original, and under the best discriminator so far.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Gains {
+    pub original: f64,
+    pub best: f64,
+}
+
+impl Gains {
+    /// Whether a later kernel is to be kept. It must beat the original, and wins a tie with an earlier kernel, since it
+    /// has learnt more that the referee cannot see.
+    pub fn admit(&mut self, Gain { gain, standard_error }: Gain) -> bool {
+        self.best = self.best.max(gain);
+        gain > self.original && gain + standard_error >= self.best
+    }
 }
 
 impl Referee {
@@ -54,9 +70,9 @@ impl Referee {
         let real = Real::Reference(real.into());
         let refiner = Refiner::silent(pair, &real, &settings, engine, self.starts.count())?;
         let latents = refiner.refine(&self.starts)?;
-        let gain = self.validation.judge(&self.reader.read_rows(latents.view())?).gain;
+        let outcome = self.validation.judge(&self.reader.read_rows(latents.view())?);
         let step_sizes = refiner.plan().step_sizes.iter().map(|size| size / pair.generator.deviation()).collect();
-        Ok(Trial { latents, gain, step_sizes })
+        Ok(Trial { latents, outcome, step_sizes })
     }
 }
 

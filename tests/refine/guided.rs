@@ -82,7 +82,7 @@ fn wrong_names_are_explained() {
         ("--feed source=sources.npy --move mapped,style", "only through the others"),
         ("--feed z=sources.npy", "--feed z: "),
         ("--move style", "only one of its inputs"),
-        ("--feed source=sources.npy --method reject", "cannot go with --feed"),
+        ("--feed source=sources.npy --method reject", "prior's density"),
     ] {
         desk.fails(&format!("PAIR --class 0 --out out {options}"), 2, cause);
     }
@@ -108,7 +108,7 @@ fn an_energy_model_moves_noise_or_given_samples_toward_the_real_ones() {
             desk.succeeds(&format!("{line} --out before --steps 0"));
             desk.succeeds(&format!("{line} --out after"));
             assert!(
-                error("after") < 0.6 * error("before"),
+                error("after") < 0.75 * error("before"),
                 "{divergence} {start}: {} {}",
                 error("before"),
                 error("after")

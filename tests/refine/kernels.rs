@@ -94,7 +94,7 @@ proptest! {
         let window = Window { axes: vec![down.2, across.2], groups: 1 };
         let y = if is_transposed { x.conv_transpose(w, window) } else { x.conv(w, window) };
         let origin = gan_refine::graph::Origin { label: "layer".into(), is_gradient: false };
-        let slope = gradient(y * builder.constant(random(3, &y.shape())), w).unwrap();
+        let slope = gradient((y + builder.constant(random(3, &y.shape()))).square(), w).unwrap();
         // Only the models' own layers are rounded.
         let plain = builder.finish([("y", y), ("slope", slope)]);
         let plain = plain.rewrite(|rebuild, id| {

@@ -16,7 +16,7 @@ pub(super) fn prepare<'a>(context: &Context<'a>) -> Result<Flow<'a>> {
     );
     ensure!(
         context.pair.generator.moving_prior().is_some() || !matches!(method, Method::Ddls | Method::Reject),
-        "this method needs the prior's density, so it works only with --space z"
+        "this method needs the prior's density, so it works only with --space z, and without --feed or --move"
     );
     if method != Method::Reject && context.settings.step_size.is_none() {
         tracing::warn!("published step sizes make many models worse; tune --step-size, or use the default method");

@@ -21,7 +21,6 @@ const TILES: usize = 8;
 
 pub(super) fn prepare<'a>(context: &Context<'a>) -> Result<Flow<'a>> {
     let Context { pair, budget, .. } = *context;
-    ensure!(pair.generator.guide.is_none(), "--method reject draws new latents, so it cannot go with --feed or --move");
     let proposals = context.settings.steps.unwrap_or(PROPOSALS);
     let scorer = pair.compile(Readout::Score, context.engine, context.block_rows(), context.count.max(budget.pilot))?;
     let scores = scorer.read_rows(context.pilot_latents(budget.pilot)?.view())?.mean_score();

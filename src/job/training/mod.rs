@@ -18,7 +18,7 @@ use crate::{
     flow::Real,
     graph::Engine,
     report::TrainingReport,
-    train::{Checkpoint, Data, Entry, Journal, Models, Recipe, Referee, Settings, Trainer, Trial, Verdict},
+    train::{Checkpoint, Data, Entry, Gains, Journal, Models, Recipe, Referee, Settings, Trainer, Trial, Verdict},
 };
 use folder::Folder;
 use meter::Meter;
@@ -74,7 +74,7 @@ impl Training<'_> {
             steps: 0,
             seconds: 0.0,
             kept_step: 0,
-            kept_gain: original.map(|original| original.gain),
+            gains: original.map(|original| Gains { original: original.outcome.gain, best: original.outcome.gain }),
             diverged_at: None,
         };
         if let Some(obstacle) = stored.as_ref().and_then(|stored| stored.journal.obstacle(&journal)) {
@@ -142,18 +142,17 @@ impl Run<'_> {
         self.publish()
     }
 
-    /// Draws samples and, for a kernel, keeps it if it morphs better than the best so far.
+    /// Draws samples and, for a kernel, keeps it if it morphs as well as any.
     fn check(&mut self, entry: &mut Entry) -> Result<()> {
         let pair = self.trainer.models()?.pair;
         let count = if pair.generator.format.range().is_some() { GRID_PICTURES } else { GRID_POINTS };
         let mut latents = pair.generator.own_latents(Stream::Witness, count)?;
-        if let Some((referee, best)) = self.referee.as_ref().zip(self.checkpoint.journal.kept_gain) {
-            let Trial { gain, latents: morphed, .. } = referee.try_out(&pair, &self.data, self.engine)?;
-            (entry.validation, latents) = (Some(Verdict { gain, best }), morphed);
+        if let Some((referee, gains)) = self.referee.as_ref().zip(self.checkpoint.journal.gains.as_mut()) {
+            let Trial { outcome, latents: morphed, .. } = referee.try_out(&pair, &self.data, self.engine)?;
+            (entry.validation, latents) = (Some(Verdict { gain: outcome.gain, best: gains.best }), morphed);
             latents.slice_axis_inplace(ndarray::Axis(0), (..count.min(latents.nrows())).into());
-            if gain > best {
-                [_, self.checkpoint.best] = self.trainer.weights()?;
-                (self.checkpoint.journal.kept_step, self.checkpoint.journal.kept_gain) = (entry.step, Some(gain));
+            if gains.admit(outcome) {
+                ([_, self.checkpoint.best], self.checkpoint.journal.kept_step) = (self.trainer.weights()?, entry.step);
             }
         }
         if self.job.settings.recipe == Recipe::Energy {
