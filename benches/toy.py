@@ -16,7 +16,7 @@ def main() -> None:
             seconds.append(refine("toy", "--out", out, "--seed", seed).seconds)
             runs.append(json.loads(Path(out, "toy.json").read_text())["models"])
     header("Samples", "Modes found", "Good samples, %", "Mean weight error", "Mean training, s")
-    for each in zip(*runs):
+    for each in zip(*runs, strict=True):
         modes, good = (
             ", ".join(f"{factor * one[key]:.0f}" for one in each) for key, factor in [("modes", 1), ("good", 100)]
         )

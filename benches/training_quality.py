@@ -1,7 +1,7 @@
 """What `refine train` gains, under the independent judge. Name parts as arguments to run only those.
 
-`kernel` fine-tunes each shared pair's discriminator. `paper` trains the paper's model on the images that
-FASHION_TRAIN names (all 60,000, or else the shared 5,000), and `energy` a kernel energy model on MNIST. Models are kept in
+`kernel` fine-tunes each shared pair's discriminator. `paper` trains the paper's model on the images that FASHION_TRAIN
+names, or else on the shared 5,000. `energy` trains a kernel energy model on MNIST. Models are kept in
 target/bench/trained, so a run resumes.
 """
 
@@ -54,7 +54,7 @@ def kernel() -> None:
 
 def paper() -> None:
     data, real = Path(os.environ.get("FASHION_TRAIN", FASHION.train)), judging_images(FASHION)
-    folder, kept = train("paper", "--real", data, "--recipe", "paper", "--width", 16, "--rate", 0.0005, "--steps", 6000)
+    folder, kept = train("paper", "--real", data, "--recipe", "paper", "--width", 16, "--rate", 0.0005, "--steps", 4000)
     header("Model", "Unrefined", "+ morphing", "Trained")
     unrefined, first = cells(samples(Pair(folder, data, FASHION.test), FINAL_SEEDS, "--steps", 0), real)
     _, second = cells(samples(Pair(folder, data, FASHION.test), FINAL_SEEDS, "--real", data), real, unrefined)
@@ -63,12 +63,12 @@ def paper() -> None:
 
 def energy() -> None:
     folder, kept = train(
-        "energy", "--real", MNIST.train, "--recipe", "energy", "--width", 8, "--rate", 0.0005, "--steps", 1000
+        "energy", "--real", MNIST.train, "--recipe", "energy", "--width", 8, "--rate", 0.0005, "--steps", 600
     )
     header("Model", "From noise", "After the flow", "Trained")
     figures = []
     for name, steps in [("noise", ["--steps", "0"]), ("flown", [])]:
-        model: list[Word] = ["--disc", folder / "d.onnx", "--real", MNIST.train, "--seeds", "0-999", *steps]
+        model: list[Word] = ["--disc", folder / "d.onnx", "--real", MNIST.train, "--seeds", "0-499", *steps]
         refine(*model, "--out", folder / name, "--overwrite")
         figures.append(cells(load(folder / name), judging_images(MNIST))[1])
     row("energy", *figures, kept)

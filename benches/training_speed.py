@@ -60,7 +60,7 @@ def main() -> None:
                 [*map(pytorch, twins), *(ours(out, options, settings, precision) for precision in ("full", "half"))]
                 for _ in range(ROUNDS)
             ]
-        times = [statistics.median(each) for each in zip(*rounds)]
+        times = [statistics.median(each) for each in zip(*rounds, strict=True)]
         row(name, *(f"{each:.0f}" for each in times), f"{times[0] / times[3]:.1f}")
 
 

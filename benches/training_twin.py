@@ -100,7 +100,7 @@ class Network:
     def descend(self, loss: Tensor, fallback: Tensor | None = None) -> None:
         parameters = list(self.parameters.values())
         gradients = torch.autograd.grad(loss, parameters, allow_unused=True, retain_graph=fallback is not None)
-        for parameter, gradient in zip(parameters, gradients):
+        for parameter, gradient in zip(parameters, gradients, strict=True):
             if gradient is None and fallback is not None:
                 (gradient,) = torch.autograd.grad(fallback, parameter, allow_unused=True, retain_graph=True)
             parameter.grad = gradient

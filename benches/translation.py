@@ -19,7 +19,7 @@ sys.path.append(str(ROOT / "models"))
 import convert_lpips
 
 FOLDER, FASHION, MNIST = ROOT / "target/bench/translator", *PAIRS[1:]
-LATENT, STYLE, WIDTH, BATCH, STEPS = 8, 16, 16, 32, 1500
+LATENT, STYLE, WIDTH, BATCH, STEPS = 8, 16, 16, 32, 1200
 SOURCES, SEEDS = 100, "0-999"
 
 
@@ -45,7 +45,7 @@ class Translator(nn.Module):  # type: ignore[misc]
         self.affines = nn.ModuleList(nn.Linear(STYLE, 4 * WIDTH) for _ in self.layers)
 
     def decode(self, x: Tensor, style: Tensor) -> Tensor:
-        for layer, affine in zip(self.layers, self.affines):
+        for layer, affine in zip(self.layers, self.affines, strict=True):
             gain, shift = affine(style)[:, :, None, None].chunk(2, 1)
             x = layer(F.leaky_relu((1 + gain) * F.instance_norm(x) + shift, 0.2))
         return x.tanh()

@@ -120,7 +120,7 @@ impl ModelArgs {
         let (mut real, mut pair) = (real.map(Real::open).transpose()?, engine.install(|| self.pair())?);
         if self.generator.is_some() {
             diagnose(&mut pair, real.as_mut(), settings, engine)?;
-        } else if pair.discriminator.flight.is_none() {
+        } else if !pair.discriminator.flight.is_some_and(|flight| flight.from_noise) {
             tracing::warn!(
                 "there is no --gen, so the discriminator is taken to be an energy model, and moves the samples themselves"
             );

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{
     Outcome,
-    args::{MachineArgs, ModelArgs, given},
+    args::{MachineArgs, ModelArgs},
     say,
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(mut_arg("gen", |arg| arg.required(true)))]
+#[command(mut_arg("gen", |arg| arg.required_unless_present("disc")))]
 pub(super) struct Args {
     #[command(flatten)]
     models: ModelArgs,
@@ -26,7 +26,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<Outcome> {
-    let (engine, generator) = (args.machine.engine()?, given(&args.models.generator, "--gen")?);
+    let (engine, generator) = (args.machine.engine()?, args.models.generator.as_deref().unwrap_or(Path::new("none")));
     let Some(discriminator_path) = &args.models.discriminator else {
         describe_generator(generator, &args.models.generator_alone()?)?;
         say("gradient: give --disc to check it")?;

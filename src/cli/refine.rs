@@ -129,6 +129,7 @@ fn refine(
     // Two unrelated latents lie this far apart.
     if settings.method != Method::Reject
         && settings.method != Method::Ddls
+        && (settings.method != Method::Morph || settings.step_size.is_some())
         && report.distance > f64::from(SQRT_2 * pair.generator.deviation())
     {
         tracing::warn!(
@@ -143,6 +144,6 @@ fn refine(
     Ok(Outcome::Done)
 }
 
-fn plural(count: usize) -> &'static str {
+pub(super) fn plural(count: usize) -> &'static str {
     if count == 1 { "" } else { "s" }
 }

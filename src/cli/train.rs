@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::{
     Outcome,
     args::{MachineArgs, ModelArgs, overwrite},
+    refine::plural,
     say,
 };
 use crate::{
@@ -33,7 +34,7 @@ pub(super) struct Args {
     /// Start anew, and replace what the folder holds
     #[arg(long, help_heading = "Output")]
     overwrite: bool,
-    /// A TOML file with any of the settings below, like `steps = 500`. Flags come before it
+    /// A TOML file with any settings of Recipe, Networks and Optimiser, like `steps = 500`. Flags override it
     #[arg(long, value_name = "FILE", help_heading = "Recipe")]
     config: Option<PathBuf>,
     #[command(flatten, next_help_heading = "Recipe")]
@@ -66,7 +67,7 @@ pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
         "--architecture, --width and --latent describe new networks; leave them out, or leave out --gen or --disc"
     );
     let loaded = match (generator, discriminator) {
-        (Some(_), Some(_)) => {
+        (Some(_), Some(_)) if choices.recipe != Some(Recipe::Energy) => {
             let mut pair = engine.install(|| args.models.pair())?;
             let settings = flow::Settings { skip_diagnosis: args.no_diagnosis, ..Default::default() };
             diagnose(&mut pair, Some(&mut real), &settings, &engine)?;
@@ -88,16 +89,16 @@ pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
     let job = Training { models: &models, real: &real, settings: &settings, sources, inputs };
     let report = job.run(&engine, &args.out, overwrite(args.overwrite), progress)?;
     let file = |name: &str| args.out.join(name).display().to_string();
-    let (steps, kept) = (report.steps, report.kept_step);
+    let (steps, kept) = (format!("{} step{}", report.steps, plural(report.steps)), report.kept_step);
     match settings.recipe {
         Recipe::Kernel if kept == 0 => {
-            say(format_args!("{steps} steps, and none morphed better, so {} is the original", file("d.onnx")))
+            say(format_args!("{steps}, and none morphed better, so {} is the original", file("d.onnx")))
         }
         Recipe::Kernel => {
-            say(format_args!("{steps} steps; step {kept} morphed better than the original, and is {}", file("d.onnx")))
+            say(format_args!("{steps}; step {kept} morphed better than the original, and is {}", file("d.onnx")))
         }
-        Recipe::Energy => say(format_args!("{steps} steps; the model is {}", file("d.onnx"))),
-        _ => say(format_args!("{steps} steps; the models are {} and {}", file("g.onnx"), file("d.onnx"))),
+        Recipe::Energy => say(format_args!("{steps}; the model is {}", file("d.onnx"))),
+        _ => say(format_args!("{steps}; the models are {} and {}", file("g.onnx"), file("d.onnx"))),
     }?;
     say(format_args!("report: {}", file("report.html")))?;
     Ok(Outcome::Done)

@@ -34,9 +34,10 @@ pub(super) struct Trials {
 
 impl Trials {
     pub fn new(pair: &Pair) -> Result<Self> {
-        let size = pair.generator.latent_size();
+        let (size, moving) = (pair.generator.latent_size(), pair.generator.moving_size());
         let mut random = RandomState::stream(Stream::Witness, 1);
-        let directions = Array2::from_shape_simple_fn((TRIALS, size), || random.normal() as f32);
+        let directions =
+            Array2::from_shape_fn((TRIALS, size), |(_, column)| f32::from(column < moving) * random.normal() as f32);
         let lengths = directions.pow2().sum_axis(Axis(1)).sqrt().insert_axis(Axis(1));
         Ok(Self { z: pair.generator.own_latents(Stream::Witness, TRIALS)?, directions: directions / lengths })
     }

@@ -11,7 +11,7 @@ use ndarray::{Array1, Array2, ArrayD, ArrayView2, Axis, s};
 use super::{
     FeedFile, Hints, Network, PixelRange,
     feed::Feed,
-    inputs::is_label_name,
+    inputs::{is_label_name, is_latent_name},
     join, matrix,
     parts::{self, Parts, fixed_row, shaped},
     untouched::Untouched,
@@ -147,7 +147,7 @@ fn find_latent<'a>(model: &'a Model, feeds: &[Feed], hints: &Hints) -> Result<Op
     }
     if hints.class.is_some() && open.len() == model.inputs.len() - feeds.len() {
         // The label has no telling name, and usually comes last.
-        open.pop();
+        open.pop_if(|port| !is_latent_name(port));
     }
     open.into_iter().at_most_one().map_err(|mut all| {
         invalid!("only one of its inputs {} can be drawn; give the others with --feed", all.join(", "))

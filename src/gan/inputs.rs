@@ -40,6 +40,10 @@ pub(super) fn takes_styles(port: &Port) -> bool {
     is_named || matches!(row_shape(port), Some([Some(4..=32), Some(512)]))
 }
 
+pub(super) fn is_latent_name(port: &Port) -> bool {
+    matches!(port.name.to_lowercase().as_str(), "z" | "latent" | "latents" | "noise")
+}
+
 pub(super) fn is_label_name(port: &Port) -> bool {
     let name = port.name.to_lowercase();
     ["label", "domain", "class"].iter().any(|word| name.contains(word)) || matches!(name.as_str(), "c" | "y")
@@ -52,9 +56,8 @@ pub(super) fn takes_pictures(port: &Port) -> bool {
 
 /// The input that takes the latent or the sample, as opposed to a label.
 pub(super) fn main_input(model: &Model) -> Result<&Port> {
-    let is_named = |port: &Port| matches!(port.name.to_lowercase().as_str(), "z" | "latent" | "latents" | "noise");
     let floats = model.inputs.iter().filter(|port| port.dtype == Some(DType::F32));
-    let main = floats.rev().max_by_key(|port| (is_named(port), row_size(port)));
+    let main = floats.rev().max_by_key(|port| (is_latent_name(port), row_size(port)));
     main.ok_or_else(|| invalid!("it has no floating-point input, only [{}]", model.inputs.iter().join(", ")))
 }
 

@@ -52,7 +52,7 @@ impl Pair {
     pub fn without_generator(energy: &Path, guidance: &Guidance, hints: &Hints) -> Result<Self> {
         let (model, name) = (Model::load(energy)?, energy.display().to_string());
         let generator = identity_for(&model, !guidance.feeds.is_empty(), hints).map_err(|error| error.about(&name))?;
-        Self::named([&generator, &model], None, guidance, ["(none)", &name], hints)
+        Self::named([&generator, &model], None, guidance, ["of noise", &name], hints)
     }
 
     fn named(

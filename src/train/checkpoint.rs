@@ -134,6 +134,8 @@ impl Journal {
         let differing = had.iter().rfind(|(name, value)| has.get(*name) != Some(value));
         let setting = differing.map(|(name, value)| format!("{} = {value}", name));
         let other = |what: &str, is_other: bool| is_other.then(|| format!("other {what}"));
-        setting.or(other("models", self.models != wanted.models)).or(other("real samples", self.real != wanted.real))
+        setting
+            .or(other("models, or another --class, --prior or --range", self.models != wanted.models))
+            .or(other("real samples", self.real != wanted.real))
     }
 }

@@ -71,7 +71,8 @@ impl Layout {
                 let (size, chosen) =
                     (first?.len(), RandomState::stream(Stream::Draw, 0).choose(RANGE_EVIDENCE, set.count()));
                 let read = |&index: &usize| SampleFormat::Vectors { size }.read(set, index, Mending::None);
-                Ok(rows(chosen.iter().map(read).try_collect()?).view().into())
+                let measured = Self::from(rows(chosen.iter().map(read).try_collect()?).view());
+                Ok(Self { range: hints.range.unwrap_or(measured.range), ..measured })
             }
         }
     }
@@ -120,7 +121,7 @@ impl<'a> Data<'a> {
         let needed = spare + settings.batch.max(spare);
         ensure!(
             members.len() >= needed,
-            "{} has {} samples, where a batch of {} with {spare} held out needs {needed}. Give more, or a smaller --batch",
+            "{} has too few samples: {}, where training in batches of {} needs {needed}. Give more, or a smaller --batch",
             set.path().display(),
             members.len(),
             settings.batch

@@ -5,7 +5,7 @@ use crate::{
     Result,
     error::ensure,
     fit::Weights,
-    gan::{Discriminator, Generator, Hints, Metadata, Pair, identity},
+    gan::{Discriminator, Generator, Hints, Metadata, Pair, Prior, identity},
     onnx::Model,
 };
 
@@ -38,6 +38,7 @@ impl Models {
                     recipe != Recipe::Kernel,
                     "give the generator with --gen, or train one with --recipe gan or paper"
                 );
+                ensure!(hints.class.is_none(), "new networks take no class label; leave out --class");
                 let mut model = identity(&layout.sizes, layout.range);
                 if recipe != Recipe::Energy {
                     ensure!(hints.range.is_none(), "a new generator's pixels run from -1 to 1; leave out --range");
@@ -48,6 +49,10 @@ impl Models {
                 (Generator::new(&model, &Hints { image_shape: None, ..*hints })?, model)
             }
         };
+        ensure!(
+            discriminator.is_some() || settings.recipe != Recipe::Kernel,
+            "give the discriminator to fine-tune with --disc, or train a new one with --recipe gan or paper"
+        );
         let discriminator = discriminator.map_or_else(|| architectures::discriminator(layout, settings), Ok)?;
         let fitting = Discriminator::new(&discriminator, &loaded).map_err(|error| error.about("discriminator"))?;
         Ok(Self { pair: Pair { generator: loaded, discriminator: fitting }, generator, discriminator })
@@ -63,8 +68,10 @@ impl Models {
             };
             Metadata::set(&mut models.discriminator, "kernel", kernel);
         }
-        if settings.recipe.trains_generator() {
-            Metadata::set(&mut models.generator, "prior", self.pair.generator.prior);
+        let Generator { prior, hints, .. } = self.pair.generator;
+        // The usual prior may be only a guess.
+        if settings.recipe.trains_generator() && (hints.prior.is_some() || prior != Prior::default()) {
+            Metadata::set(&mut models.generator, "prior", prior);
         }
         if settings.recipe == Recipe::Energy {
             Metadata::set(&mut models.discriminator, "range", Metadata::of(&self.generator)?.range);

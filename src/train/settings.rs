@@ -251,7 +251,7 @@ impl Choices {
             } else {
                 10_000
             },
-            minutes: f32::MAX,
+            minutes: 0.0,
             batch: ((1 << 20) / layout.size()).clamp(4, 64),
             rate: if is_rate_relative { 0.002 } else { 0.0002 },
             beta1: 0.5,
@@ -278,6 +278,10 @@ impl Choices {
         ensure!(
             recipe.trains_generator() || self.critic_steps.is_none(),
             "--critic-steps belongs to --recipe gan and paper"
+        );
+        ensure!(
+            self.minutes.is_none_or(|minutes| minutes > 0.0 && minutes.is_finite()),
+            "--minutes must be a finite number above zero"
         );
         let morphs = self.morph_steps.map_or(!recipe.trains_generator(), |steps| steps > 0);
         ensure!(
@@ -308,7 +312,7 @@ impl Settings {
         for (name, value, range) in counts {
             ensure!(range.contains(&value), "--{name} must be from {} to {}", range.start(), range.end());
         }
-        for (name, value) in [("rate", self.rate), ("minutes", self.minutes), ("step-size", self.step_size)] {
+        for (name, value) in [("rate", self.rate), ("step-size", self.step_size)] {
             ensure!(value > 0.0 && value.is_finite(), "--{name} must be a finite number above zero");
         }
         for (name, value) in [("kde-weight", self.kde_weight), ("alpha", self.alpha), ("beta", self.beta)] {

@@ -41,6 +41,7 @@ fn the_chosen_tensors_move_and_the_source_is_held() {
         let (desk, line) = (desk(batch), "PAIR --class 1 --feed source=sources.npy --move style,content --seeds 3-202");
         desk.succeeds(&format!("{line} --out still --steps 0"));
         desk.succeeds(&format!("{line} --out moved --real real.npy"));
+        desk.succeeds("inspect PAIR --class 1 --feed source=sources.npy --move style");
         let (sources, z) = (matrix(random(4, &[5, 2])), read_npz(&desk.path("still/latents.npz"), "z0"));
         let sources = sources.select(Axis(0), &Vec::from_iter((3..203).map(|seed| seed % 5)));
         let domain = Array2::from_shape_fn((200, 2), |(_, column)| column as f32);

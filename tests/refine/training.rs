@@ -73,12 +73,14 @@ fn built_in_networks_fit_any_picture() {
 fn a_kernel_keeps_the_logit_and_gains_a_head_that_morph_finds() {
     let desk = Desk::with_models(&perceptron(1, 2, 2), &perceptron(3, 2, 1));
     desk.write("real.npy", npy_bytes(&clusters()));
+    desk.write("out/g.onnx", "mine");
+    desk.fails("train --gen g.onnx --real real.npy --out out", 2, "with --disc");
     desk.succeeds(
-        "train PAIR --real real.npy --out out --steps 600 --rate 0.01 --checks 2 --no-diagnosis --kernel-outputs 16",
+        "train PAIR --real real.npy --out out --overwrite --steps 600 --rate 0.01 --checks 2 --no-diagnosis --kernel-outputs 16",
     );
     let (report, tuned) = (desk.json("out/training.json"), load(&desk, "out/d.onnx"));
     assert_eq!((&report["training_samples"], &report["held_out_samples"]), (&900.into(), &100.into()));
-    assert!(report["kept_step"].as_u64() > Some(0) && !desk.path("out/g.onnx").exists());
+    assert!(report["kept_step"].as_u64() > Some(0) && desk.read("out/g.onnx") == b"mine");
     assert_eq!(tuned.outputs.iter().map(ToString::to_string).collect_vec(), ["`y` f32 [?, 1]", "`kernel` f32 [?, 16]"]);
     let metadata: serde_json::Value = serde_json::from_str(&tuned.metadata["refine"]).unwrap();
     assert_eq!((&metadata["kernel"], &metadata["flight"]["steps"]), (&"kernel".into(), &10.into()));
@@ -154,7 +156,8 @@ fn a_folder_is_continued_only_by_its_own_job() {
 
 #[test]
 fn a_loss_that_diverges_keeps_the_last_good_state() {
-    let (desk, line) = (pictures(), format!("{GAN} --out out --loss chi2 --spectral-norm false --steps 50 --checks 1"));
+    let (desk, line) =
+        (pictures(), format!("{GAN} --out out --loss chi2 --spectral-norm false --steps 50 --checks 50"));
     desk.fails(&format!("{line} --rate 1e6"), 2, "The folder keeps step 0");
     assert!(changed(&desk, "d.onnx").is_empty() && changed(&desk, "g.onnx").is_empty());
     assert!(desk.json("out/training.json")["diverged_at"].as_u64() > Some(0));
@@ -181,7 +184,7 @@ fn settings_come_from_a_file_and_flags_come_first() {
         ("--recipe paper --loss hinge", "--loss and --kde-weight belong to"),
         ("--recipe gan --divergence js", "need --morph-steps"),
         ("--recipe energy", "leave out --gen"),
-        ("--batch 190", "has 200 samples"),
+        ("--batch 190", "too few samples: 200"),
         ("--rate -1", "above zero"),
         ("--width 8", "describe new networks"),
     ] {

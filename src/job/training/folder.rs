@@ -25,7 +25,6 @@ const LOG: &str = "log.jsonl";
 const REPORT_JSON: &str = "training.json";
 const REPORT_HTML: &str = "report.html";
 const GRIDS: &str = "samples";
-const FILES: [&str; 6] = [GENERATOR, DISCRIMINATOR, CHECKPOINT, LOG, REPORT_JSON, REPORT_HTML];
 
 const LOG_FORMAT: &str = "refine-training-log";
 const LOG_VERSION: u32 = 1;
@@ -33,8 +32,14 @@ const SHOWN_GRIDS: usize = 10;
 
 pub(super) struct Folder {
     path: PathBuf,
+    /// A run that trains no generator leaves any file of that name alone.
+    has_generator: bool,
     /// Held from the first write on.
     lock: Option<FolderLock>,
+}
+
+fn results(has_generator: bool) -> impl Iterator<Item = &'static str> {
+    has_generator.then_some(GENERATOR).into_iter().chain([DISCRIMINATOR, REPORT_JSON, REPORT_HTML])
 }
 
 fn write_line(mut to: impl Write, entry: &Entry) -> io::Result<()> {
@@ -46,9 +51,10 @@ impl Folder {
     pub fn open<'a>(
         path: &Path,
         overwrite: Overwrite,
+        has_generator: bool,
         mut inputs: impl Iterator<Item = &'a Path>,
     ) -> Result<(Self, Option<Checkpoint>)> {
-        let files = FILES.map(|name| path.join(name));
+        let files = results(has_generator).chain([CHECKPOINT, LOG]).map(|name| path.join(name)).collect_vec();
         inputs.try_for_each(|input| check_apart(path, &files, input))?;
         let lock = path.is_dir().then(|| FolderLock::take(path)).transpose()?;
         let is_continued = overwrite == Overwrite::Refuse && path.join(CHECKPOINT).exists();
@@ -57,7 +63,7 @@ impl Folder {
             .try_for_each(|file| check_writable(file, if is_continued { Overwrite::Replace } else { overwrite }))?;
         let stored = is_continued.then(|| Checkpoint::open(&path.join(CHECKPOINT))).transpose();
         let stored = stored.map_err(|error| error.map_message(|cause| format!("{cause}. --overwrite starts anew")))?;
-        Ok((Self { path: path.into(), lock }, stored))
+        Ok((Self { path: path.into(), has_generator, lock }, stored))
     }
 
     /// Leaves only what belongs to the checkpoint, which comes first, so that the folder is known as this run's.
@@ -73,8 +79,8 @@ impl Folder {
             step.and_then(|step| step.parse().ok()) > Some(checkpoint.journal.steps)
         };
         let grids = fs::read_dir(self.path.join(GRIDS)).into_iter().flatten().flatten().map(|entry| entry.path());
-        let results = [GENERATOR, DISCRIMINATOR, REPORT_JSON, REPORT_HTML].map(|name| self.path.join(name));
-        let results = results.into_iter().filter(|file| checkpoint.journal.steps == 0 && file.exists());
+        let results = results(self.has_generator).map(|name| self.path.join(name));
+        let results = results.filter(|file| checkpoint.journal.steps == 0 && file.exists());
         grids.filter(is_stale).chain(results).try_for_each(|file| fs::remove_file(&file).writing(&file))?;
         self.write(LOG, |file| checkpoint.log.iter().try_for_each(|entry| write_line(&mut *file, entry)))
     }
@@ -103,10 +109,10 @@ impl Folder {
         Ok(name)
     }
 
-    pub fn save_models(&self, models: &Models, with_generator: bool) -> Result<()> {
+    pub fn save_models(&self, models: &Models) -> Result<()> {
         let files = [(DISCRIMINATOR, &models.discriminator)]
             .into_iter()
-            .chain(with_generator.then_some((GENERATOR, &models.generator)));
+            .chain(self.has_generator.then_some((GENERATOR, &models.generator)));
         for (name, model) in files {
             let bytes = model.to_bytes_as_declared()?;
             self.write(name, |file| file.write_all(&bytes))?;

@@ -54,7 +54,7 @@ impl<'a> Meter<'a> {
     /// Returns whether a check is due.
     pub fn advance(&mut self, step: usize, seconds: f64, losses: Losses) -> bool {
         let Settings { recipe, steps, minutes, checks, .. } = *self.settings;
-        let of_time = seconds / 60.0 / f64::from(minutes);
+        let of_time = if minutes > 0.0 { seconds / 60.0 / f64::from(minutes) } else { 0.0 };
         self.share = (step as f64 / steps as f64).max(of_time).min(1.0);
         self.bar.set_position((self.share * BAR_UNITS) as u64);
         losses.into_iter().for_each(|(name, value)| self.recent.entry(name).or_default().push(value));

@@ -45,6 +45,8 @@ struct Run<'a> {
     trainer: Trainer,
     /// As it is on the disk, but for later lines of the log and what later checks found.
     checkpoint: Checkpoint,
+    /// The last checkpoints that were saved, the latest last.
+    saved: Vec<Checkpoint>,
     /// For a kernel.
     referee: Option<Referee>,
 }
@@ -55,7 +57,7 @@ impl Training<'_> {
     pub fn run(&self, engine: &Engine, out: &Path, overwrite: Overwrite, progress: Progress) -> Result<TrainingReport> {
         let (&Self { models, real, settings, .. }, started) = (self, Instant::now());
         let inputs = self.inputs.iter().map(PathBuf::as_path).chain([real.path()]);
-        let (folder, stored) = Folder::open(out, overwrite, inputs)?;
+        let (folder, stored) = Folder::open(out, overwrite, settings.recipe.trains_generator(), inputs)?;
         let data = Data::new(real, &models.pair, settings, settings.recipe == Recipe::Kernel, engine)?;
         let (generator, mut settings) = (&models.pair.generator, settings.clone());
         let referee =
@@ -96,7 +98,8 @@ impl Training<'_> {
             }
             None => Checkpoint { journal, log: Vec::new(), values: trainer.values()?, best: Weights::new() },
         };
-        Run { job: self, engine, folder, data, trainer, checkpoint, referee }.finish(started, progress)
+        Run { job: self, engine, folder, data, trainer, saved: vec![checkpoint.clone()], checkpoint, referee }
+            .finish(started, progress)
     }
 }
 
@@ -106,6 +109,9 @@ impl Run<'_> {
         let seconds = || earlier + started.elapsed().as_secs_f64();
         let mut meter = Meter::new(settings, self.trainer.steps, earlier, &self.checkpoint.log, progress);
         self.folder.begin(&self.checkpoint)?;
+        if meter.is_done() {
+            tracing::info!("the run is already that long; raise --steps or --minutes to train further");
+        }
         let mut saved = Instant::now();
         while !meter.is_done() {
             let losses = self.trainer.step(self.data.batch(self.trainer.steps, settings.batch)?)?;
@@ -133,6 +139,7 @@ impl Run<'_> {
                 (self.checkpoint.journal.steps, self.checkpoint.journal.seconds) = (step, seconds());
                 self.checkpoint.values = values;
                 self.folder.save_checkpoint(&self.checkpoint)?;
+                self.saved = self.saved.pop().into_iter().chain([self.checkpoint.clone()]).collect();
                 saved = Instant::now();
             }
             if is_check && !meter.is_done() {
@@ -195,20 +202,22 @@ impl Run<'_> {
             seconds: journal.seconds,
             device: self.engine.device,
         };
-        self.folder.save_models(&self.kept()?, journal.settings.recipe.trains_generator())?;
+        self.folder.save_models(&self.kept()?)?;
         self.folder.save_report(&report, log).map(|()| report)
     }
 
-    /// Goes back to the last checkpoint.
+    /// Goes back to the last checkpoint from which a step has gone well.
     fn give_up(mut self, cause: impl std::fmt::Display) -> Result<TrainingReport> {
-        let (step, good) = (self.trainer.steps, self.checkpoint.journal.steps);
+        let step = self.trainer.steps;
+        let proven = self.saved.iter().rposition(|saved| saved.journal.steps + 1 < step);
+        self.checkpoint = self.saved.swap_remove(proven.unwrap_or(0));
         self.checkpoint.journal.diverged_at = Some(step);
+        let good = self.checkpoint.journal.steps;
         self.trainer.restore(good, &self.checkpoint.values)?;
+        self.folder.begin(&self.checkpoint)?;
         self.publish()?;
-        self.checkpoint.log.retain(|entry| entry.step <= good);
-        self.folder.save_checkpoint(&self.checkpoint)?;
         Err(invalid!(
-            "{cause} at step {step}, so training stopped. The folder keeps step {good}; run again with a smaller --rate to go on from there"
+            "{cause} at step {step}, so training stopped. The folder keeps step {good}. Run again with a smaller --rate to go on from there, or add --overwrite to start anew"
         ))
     }
 }
