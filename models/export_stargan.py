@@ -106,7 +106,10 @@ def export_all(networks: dict[str, Any], folder: Path) -> None:
     for file, name, guide, styler in [*guides, ("g_reference.onnx", "reference", reference, encoder)]:
         inputs = {"source": source, name: guide, "domain": domain, **masks}
         first = {key: value[:1] for key, value in inputs.items()}
-        model = export(Translator(generator, styler), first, ["image", "style", "content"], any_batch=False)
+        # Optimising turns the sequences that `chunk` makes into plain tensors.
+        model = export(
+            Translator(generator, styler), first, ["image", "style", "content"], any_batch=False, optimize=True
+        )
         save(model, folder / file, {"range": [-1, 1], "moving": ["style", "content"]})
         official = generator(source[:1], styler(guide[:1], labels[:1]), [mask[:1] for mask in masks.values()] or None)
         check(folder / file, first, official)

@@ -46,7 +46,9 @@ def drafting(out: Path) -> Iterator[Path]:
             file.replace(out / file.name)
 
 
-def export(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], any_batch: bool) -> onnx.ModelProto:
+def export(
+    module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], any_batch: bool, optimize: bool = False
+) -> onnx.ModelProto:
     """Only the first output stays one."""
     # The exporter prints the modules, and a conditional discriminator from StyleGAN3's code fails to describe itself.
     for layer in module.modules():
@@ -60,7 +62,7 @@ def export(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], any
         dynamic_shapes=[{0: batch}] * len(inputs) if any_batch else None,
         opset_version=OPSET,
         dynamo=True,
-        optimize=False,
+        optimize=optimize,
         verbose=False,
     )
     model: onnx.ModelProto = program.model_proto

@@ -11,7 +11,7 @@ use ndarray::{Array1, Array2, ArrayD, ArrayView2, Axis, s};
 use super::{
     FeedFile, Hints, Network, PixelRange,
     feed::Feed,
-    inputs::{is_label_name, is_latent_name},
+    inputs::{is_label_name, is_latent_name, is_pictures},
     join, matrix,
     parts::{self, Parts, fixed_row, shaped},
     untouched::Untouched,
@@ -142,7 +142,7 @@ impl Parts {
 fn find_latent<'a>(model: &'a Model, feeds: &[Feed], hints: &Hints) -> Result<Option<&'a Port>> {
     let is_open = |port: &&Port| port.dtype == Some(DType::F32) && feeds.iter().all(|feed| feed.input != port.name);
     let mut open = model.inputs.iter().filter(is_open).filter(|port| !is_label_name(port)).collect_vec();
-    if let Some(picture) = open.iter().find(|port| super::inputs::takes_pictures(port)) {
+    if let Some(picture) = open.iter().find(|port| is_pictures(port)) {
         return Err(invalid!("its input {picture} takes images. Give them with --feed {}=PATH", picture.name));
     }
     if hints.class.is_some() && open.len() == model.inputs.len() - feeds.len() {

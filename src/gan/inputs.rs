@@ -49,7 +49,7 @@ pub(super) fn is_label_name(port: &Port) -> bool {
     ["label", "domain", "class"].iter().any(|word| name.contains(word)) || matches!(name.as_str(), "c" | "y")
 }
 
-pub(super) fn takes_pictures(port: &Port) -> bool {
+pub(super) fn is_pictures(port: &Port) -> bool {
     let sizes = row_shape(port).unwrap_or_default().iter().map(|size| size.unwrap_or(256)).collect_vec();
     sizes.len() == 3 && PictureShape::of_sample(&sizes).is_some()
 }
@@ -61,13 +61,14 @@ pub(super) fn main_input(model: &Model) -> Result<&Port> {
     main.ok_or_else(|| invalid!("it has no floating-point input, only [{}]", model.inputs.iter().join(", ")))
 }
 
-/// A generator with several outputs has its sample in the largest, though styles can outnumber a small picture's pixels.
+/// A generator with several outputs has its sample in the largest, though styles and features can outnumber
+/// a small picture's pixels.
 pub(super) fn largest_output(model: &Model) -> Option<&Port> {
     model
         .outputs
         .iter()
         .rev()
-        .max_by_key(|port| (row_shape(port).is_some_and(|sizes| sizes.len() == 3), row_size(port)))
+        .max_by_key(|port| (is_pictures(port), row_shape(port).is_some_and(|sizes| sizes.len() == 3), row_size(port)))
 }
 
 /// A discriminator with several outputs has its score in the smallest, beside class scores or features.

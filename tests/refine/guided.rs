@@ -130,3 +130,13 @@ fn the_toy_experiment_reports_every_model() {
     assert_eq!(String::from_utf8(desk.read("out/report.html")).unwrap().matches("class=\"dots\"").count(), 9);
     desk.fails("toy --out out", 2, "already exists");
 }
+
+#[test]
+fn the_picture_is_the_sample_beside_a_larger_map_of_features() {
+    let mut generator = Model::load(&crate::support::fixture("training/g.onnx")).unwrap();
+    generator.nodes.push(node("Concat", "active active", "deep").with("axis", 1));
+    generator.nodes.push(node("Concat", "deep deep", "content").with("axis", 3));
+    generator.outputs.push(port("content", &[0, 6, 4, 8]));
+    let generator = gan_refine::gan::Generator::new(&generator, &Default::default()).unwrap();
+    assert_eq!(generator.sample_shape, [1, 8, 8]);
+}
