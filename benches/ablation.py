@@ -14,7 +14,7 @@ FIRST_SEED = 300_000
 
 
 def main() -> None:
-    count, real = min(200, int(sys.argv[1])) if sys.argv[1:] else 2048, judging_images(CIFAR)
+    count, real = int(sys.argv[1]) if sys.argv[1:] else 2048, judging_images(CIFAR)
     seeds = f"{FIRST_SEED}-{FIRST_SEED + count - 1}"
     header("Steps", *DIVERGENCES)
     row(0, *[f"{Verdict.of(samples(CIFAR, seeds, '--steps', 0), real).fid:.1f}"] * len(DIVERGENCES))
