@@ -92,7 +92,7 @@ impl ModelArgs {
         }
     }
 
-    fn guidance(&self) -> Guidance {
+    pub fn guidance(&self) -> Guidance {
         Guidance { feeds: self.feed.clone(), moving: self.moving.clone() }
     }
 
@@ -236,8 +236,8 @@ pub(super) struct MachineArgs {
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     device: DeviceChoice,
     /// CPU threads [default: every core]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
+    #[arg(long, value_name = "N", value_parser = thread_count())]
+    threads: Option<usize>,
     /// The memory to size batches for [default: what is free, or all of the GPUs']
     #[arg(long, value_name = "GB", value_parser = gigabytes)]
     memory: Option<usize>,
@@ -250,7 +250,7 @@ fn gigabytes(text: &str) -> Result<usize> {
 
 impl MachineArgs {
     pub fn engine(&self) -> Result<Engine> {
-        let engine = Engine::open(self.device, self.threads.map(usize::from))?;
+        let engine = Engine::open(self.device, self.threads)?;
         self.memory.inspect(|&bytes| engine.memory.set(bytes));
         Ok(engine)
     }
@@ -279,6 +279,10 @@ impl OutFile {
         ensure!(!is_input, "{} is one of the inputs; choose another --out", path.display());
         check_writable(path, overwrite(self.overwrite)).map(|()| overwrite(self.overwrite))
     }
+}
+
+pub(super) fn thread_count() -> clap::builder::RangedU64ValueParser<usize> {
+    (1..=1024).into()
 }
 
 pub(super) fn batch_size() -> clap::builder::RangedU64ValueParser<usize> {

@@ -11,9 +11,10 @@ use crate::{
     Progress, Result,
     data::{Seeds, Shard},
     flow::{FULL_PILOT, Method, Real, Settings, Starts},
-    gan::{Pair, Space},
+    gan::Pair,
     graph::Engine,
     job::{self, Job, Sources},
+    report::Report,
 };
 
 const DEFAULT_SEEDS: &str = "0-63";
@@ -37,7 +38,7 @@ pub(super) struct DemoArgs {
     /// The folder for the images, latents and report
     #[arg(long, value_name = "DIR", required = true)]
     out: Option<PathBuf>,
-    /// Replace files that are already there
+    /// Replace a run that is already there. Without this, the same command goes on where it stopped
     #[arg(long)]
     overwrite: bool,
     /// A list like 0-63,85, or a file of seeds [default: 0-63]
@@ -85,28 +86,29 @@ fn refine(
         Some(path) => Starts::from_file(path, seeds, &pair.generator)?,
         None => Starts::from_seeds(seeds.map_or_else(|| DEFAULT_SEEDS.parse(), Ok)?),
     };
-    let settings = &settings.for_seeds(&starts.seeds, &pair.generator.hints)?;
     let share = if let Some(shard) = args.shard { starts.sharded(shard, settings) } else { Some(starts) };
     let Some(starts) = share else {
         return say("this shard has no seeds: there are more shards than seeds, or groups of them")
             .map(|()| Outcome::Done);
     };
-    let in_styles;
-    let pair = if starts.are_styles() && pair.generator.hints.space.is_none() {
-        in_styles =
-            Pair { generator: pair.generator.clone().styled(Space::WPlus, pair.generator.trunc())?, ..pair.clone() };
-        &in_styles
-    } else {
-        pair
-    };
     let out = given(&args.out, "--out")?;
     tracing::info!("samples: {}", pair.generator.format);
     let job = Job { pair, real, starts: &starts, settings, sources };
     let report = job.run(engine, out, overwrite(args.overwrite), progress)?;
+    advise(&report, &job);
+    let (count, plan) = (report.count, &report.plan);
+    let how =
+        if plan.refines() { format!("{plan}, latents moved {:.3} RMS", report.distance) } else { plan.to_string() };
+    say(format_args!("{count} sample{} in {} ({how})", plural(count), out.display()))?;
+    say(format_args!("report: {}", job::report_path(out, args.shard).display()))?;
+    Ok(Outcome::Done)
+}
 
+/// Says what a next run could do better.
+fn advise(report: &Report, &Job { pair, real, settings, .. }: &Job) {
     if report.plan.method == "lift"
         && real.is_none()
-        && settings.step_size.or(settings.noise).or(settings.strength).is_none()
+        && settings.step_size.or(settings.noise).or(report.plan.strength).is_none()
     {
         tracing::info!(
             "only low scores were lifted. With --real, samples also move toward your data, by a tested distance, and usually gain more"
@@ -136,12 +138,6 @@ fn refine(
             "the latents moved further than to fresh ones, so the flow has diverged. Use a much smaller --step-size"
         );
     }
-    let (count, plan) = (report.count, &report.plan);
-    let how =
-        if plan.refines() { format!("{plan}, latents moved {:.3} RMS", report.distance) } else { plan.to_string() };
-    say(format_args!("{count} sample{} in {} ({how})", plural(count), out.display()))?;
-    say(format_args!("report: {}", job::report_path(out, args.shard).display()))?;
-    Ok(Outcome::Done)
 }
 
 pub(super) fn plural(count: usize) -> &'static str {

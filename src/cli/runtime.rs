@@ -39,6 +39,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     let library = Library::get()?;
     let origin = match library.origin {
         Origin::Explicit => "from ORT_DYLIB_PATH",
+        Origin::Python => "from this Python environment",
         Origin::Cache(Build::Cpu) => "the cached CPU build",
         Origin::Cache(Build::Gpu) => "the cached GPU build",
     };

@@ -2,10 +2,14 @@
 
 use std::path::PathBuf;
 
-use super::{Outcome, args::overwrite, say};
+use super::{
+    Outcome,
+    args::{overwrite, thread_count},
+    say,
+};
 use crate::{
     Progress, Result,
-    data::{check_writable, write_atomically},
+    data::{Staged, check_writable},
     graph::Engine,
     report::ToyReport,
     runtime::DeviceChoice,
@@ -26,6 +30,9 @@ pub(super) struct Args {
     /// The training steps of the models that have a generator. Energy models take a 25th of them
     #[arg(long, value_name = "N", default_value_t = toy::STEPS)]
     steps: usize,
+    /// CPU threads [default: every core]
+    #[arg(long, value_name = "N", value_parser = thread_count())]
+    threads: Option<usize>,
 }
 
 pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
@@ -35,9 +42,10 @@ pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
     // Networks this small would leave a GPU waiting.
     let report = ToyReport {
         seed: args.seed,
-        models: toy::run(args.seed, args.steps, &Engine::open(DeviceChoice::Cpu, None)?, progress)?,
+        models: toy::run(args.seed, args.steps, &Engine::open(DeviceChoice::Cpu, args.threads)?, progress)?,
     };
-    write_atomically(&page, overwrite, |file| report.write_html(file))?;
-    write_atomically(&json, overwrite, |file| report.write_json(file))?;
+    let files =
+        [Staged::new(&page, |file| report.write_html(file))?, Staged::new(&json, |file| report.write_json(file))?];
+    files.into_iter().try_for_each(|file| file.commit(overwrite))?;
     say(format_args!("{}\nreport: {}", report.text(), page.display())).map(|()| Outcome::Done)
 }

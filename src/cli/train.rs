@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Progress, Result,
     error::ensure,
-    flow::{self, Real, diagnose},
+    flow::{self, Real},
     job::Training,
     onnx::Model,
     train::{Choices, Layout, Models, Recipe},
@@ -55,10 +55,10 @@ const EXAMPLES: &str = "Examples:
 
 pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
     let choices = args.choices.or(args.config.as_deref().map(Choices::load).transpose()?.unwrap_or_default());
-    let (engine, hints, mut real) = (args.machine.engine()?, args.models.hints(), Real::open(&args.real)?);
+    let (engine, hints) = (args.machine.engine()?, args.models.hints());
     ensure!(
-        hints.trunc.is_none() && hints.space.is_none(),
-        "training draws plain latents; leave out --trunc and --space"
+        hints.trunc.is_none() && hints.space.is_none() && args.models.guidance().is_empty(),
+        "training draws plain latents; leave out --trunc, --space, --feed and --move"
     );
     let [generator, discriminator] = [&args.models.generator, &args.models.discriminator].map(Option::as_deref);
     ensure!(
@@ -66,15 +66,15 @@ pub(super) fn run(args: Args, progress: Progress) -> Result<Outcome> {
             || choices.width.or(choices.latent).is_none() && choices.architecture.is_none(),
         "--architecture, --width and --latent describe new networks; leave them out, or leave out --gen or --disc"
     );
-    let loaded = match (generator, discriminator) {
+    let (loaded, real) = match (generator, discriminator) {
         (Some(_), Some(_)) if choices.recipe != Some(Recipe::Energy) => {
-            let mut pair = engine.install(|| args.models.pair())?;
             let settings = flow::Settings { skip_diagnosis: args.no_diagnosis, ..Default::default() };
-            diagnose(&mut pair, Some(&mut real), &settings, &engine)?;
-            Some(pair.generator)
+            let (pair, real) = args.models.diagnosed(Some(&args.real), &settings, &engine)?;
+            (Some(pair.generator), real)
         }
-        _ => generator.map(|_| args.models.generator_alone()).transpose()?,
+        _ => (generator.map(|_| args.models.generator_alone()).transpose()?, None),
     };
+    let real = real.map_or_else(|| Real::open(&args.real), Ok)?;
     let layout =
         loaded.as_ref().map_or_else(|| Layout::of_real(&real, &hints), |loaded| Ok(Layout::of_generator(loaded)))?;
     let settings = choices.settle(discriminator.is_some(), &layout)?;

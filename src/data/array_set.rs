@@ -25,6 +25,8 @@ const USUAL_NAMES: &[(&str, &str)] = &[
 
 /// How many rows are looked at to tell the range of the pixels.
 const RANGE_ROWS: usize = 256;
+/// A 4096 px RGBA image.
+const MAX_SAMPLE_VALUES: usize = 1 << 26;
 
 pub(super) struct ArraySet {
     samples: NpyArray,
@@ -36,6 +38,12 @@ pub(super) struct ArraySet {
 impl ArraySet {
     pub fn new(samples: NpyArray, labels: Option<Result<NpyArray>>, path: &Path) -> Result<Self> {
         ensure!(!samples.shape().is_empty(), "{} holds one number, not a set of samples", path.display());
+        ensure!(
+            samples.shape()[1..].iter().product::<usize>() <= MAX_SAMPLE_VALUES,
+            "{} has the shape {:?}, over the limit of {MAX_SAMPLE_VALUES} values a sample. The first axis counts them",
+            path.display(),
+            samples.shape()
+        );
         Ok(Self { samples, labels, path: path.into(), range: OnceLock::new() })
     }
 
@@ -66,7 +74,7 @@ impl ArraySet {
     pub fn row(&self, index: usize) -> Result<Vec<f64>> {
         let row = self.samples.row(index)?;
         ensure!(
-            row.iter().all(|v| v.is_finite()),
+            row.iter().all(|&value| (value as f32).is_finite()),
             "sample {index} of {} has NaN or infinite values",
             self.path.display()
         );
@@ -88,13 +96,13 @@ impl ArraySet {
 
     pub fn labels(&self) -> Result<Option<Vec<i64>>> {
         let Some(labels) = &self.labels else { return Ok(None) };
-        let labels = labels.as_ref().map_err(Clone::clone)?.read()?;
+        let labels = labels.as_ref().map_err(Clone::clone)?;
         ensure!(labels.shape().first() == Some(&self.count()), "{} needs one label a sample", self.path.display());
         let class = |row: ndarray::ArrayViewD<f64>| match row.len() {
             1 => row.sum() as i64,
             _ => row.iter().position_max_by(|a, b| a.total_cmp(b)).unwrap_or_default() as i64,
         };
-        Ok(Some(labels.outer_iter().map(class).collect()))
+        Ok(Some(labels.read()?.outer_iter().map(class).collect()))
     }
 
     /// The values of black and white.

@@ -1,10 +1,9 @@
 //! Image files in a folder or a zip.
 
 use std::{
-    collections::BTreeSet,
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     fs::File,
-    io::{self, BufReader, Read},
+    io::{self, BufReader},
     path::{Component, Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
@@ -13,8 +12,12 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 use zip::ZipArchive;
 
-use super::{Picture, SampleSet};
-use crate::{Result, error::FileContext};
+use super::{Picture, SampleSet, archive};
+use crate::{
+    Result,
+    error::FileContext,
+    limit::{read_all, read_file},
+};
 
 const IMAGE_EXTENSIONS: &[&str] =
     &["png", "jpg", "jpeg", "jpe", "jfif", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm", "pbm", "pnm"];
@@ -46,8 +49,7 @@ impl FileSet {
     }
 
     pub fn zip(root: &Path) -> Result<Self> {
-        let archive = ZipArchive::new(BufReader::new(File::open(root).reading(root)?));
-        let archive = archive.map_err(|cause| format!("not a complete zip file ({cause})")).reading(root)?;
+        let archive = archive::open(BufReader::new(File::open(root).reading(root)?), "zip").reading(root)?;
         let files = archive.file_names().flatten().filter(|name| !name.ends_with('/'));
         let names = files.map(|name| PathBuf::from(&*name)).collect();
         Ok(Self::new(root, names, Some(Mutex::new(archive))))
@@ -66,16 +68,11 @@ impl FileSet {
     pub fn picture(&self, index: usize) -> Result<Picture> {
         let (name, shown) = (&self.names[index], self.root.join(&self.names[index]));
         let picture = Picture::decode(&self.read(name).reading(&shown)?);
-        picture
-            .map_err(|cause| format!("the image is damaged or of an unusual kind ({cause}). Convert or remove it"))
-            .reading(&shown)
-    }
-
-    /// Of the files' contents, whatever their names and order.
-    pub fn digest(&self) -> Result<blake3::Hash> {
-        let mut digests = self.digests(&Vec::from_iter(0..self.count()))?;
-        digests.sort_unstable();
-        Ok(blake3::hash(digests.as_flattened()))
+        let explained = |cause| match cause {
+            image::ImageError::Limits(_) => format!("the image is over the limit of {}. Scale it down", Picture::LIMIT),
+            _ => format!("the image is damaged or of an unusual kind ({cause}). Convert or remove it"),
+        };
+        picture.map_err(explained).reading(&shown)
     }
 
     pub fn digests(&self, chosen: &[usize]) -> Result<Vec<[u8; 32]>> {
@@ -114,23 +111,13 @@ impl FileSet {
     }
 
     fn read(&self, name: &Path) -> io::Result<Vec<u8>> {
-        let Some(archive) = &self.archive else {
-            let file = File::open(self.root.join(name))?;
-            return read_limited(file.metadata()?.len(), file);
-        };
+        let Some(archive) = &self.archive else { return read_file(&self.root.join(name), MAX_FILE_BYTES) };
         let mut archive = archive.lock().unwrap_or_else(PoisonError::into_inner);
         let entry = archive.by_name(&name.to_string_lossy())?;
-        read_limited(entry.size(), entry)
+        // An entry may hold more than it declares. One byte more brings the reader to its end and its CRC.
+        let size = entry.size();
+        read_all(size, io::Read::take(entry, size.saturating_add(1)), MAX_FILE_BYTES)
     }
-}
-
-fn read_limited(size: u64, from: impl Read) -> io::Result<Vec<u8>> {
-    if size > MAX_FILE_BYTES {
-        return Err(io::Error::other("it is over the limit of 512 MiB"));
-    }
-    let mut bytes = Vec::with_capacity(size as usize);
-    from.take(size + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 fn is_image(name: &Path) -> bool {

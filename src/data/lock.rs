@@ -5,8 +5,9 @@ use std::{
     path::Path,
 };
 
+use super::clear_partials;
 use crate::{
-    Result,
+    Error, Result,
     error::{FileContext, invalid},
 };
 
@@ -20,16 +21,12 @@ impl FolderLock {
         let file = fs::create_dir_all(folder).and_then(|()| File::create(&path)).writing(folder)?;
         // Some network file systems have no locks, and a run is better off there without one than refused.
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            return Err(invalid!(
-                "another run is writing to {}; wait for it, or choose another --out",
-                folder.display()
-            ));
+            return Err(in_use(folder));
         }
-        for entry in fs::read_dir(folder).writing(folder)?.flatten() {
-            if entry.file_name().to_string_lossy().starts_with(super::output::PARTIAL) {
-                fs::remove_file(entry.path()).writing(&entry.path())?;
-            }
-        }
-        Ok(Self(file))
+        clear_partials(folder).map(|()| Self(file))
     }
+}
+
+pub(crate) fn in_use(folder: &Path) -> Error {
+    invalid!("another run is writing to {}; wait for it, or choose another --out", folder.display())
 }

@@ -9,6 +9,7 @@
 //! # Ok::<(), gan_refine::Error>(())
 //! ```
 
+mod archive;
 mod array_set;
 mod cache;
 mod file_set;
@@ -27,14 +28,17 @@ mod stamp;
 
 pub(crate) use cache::through_cache;
 pub use lock::FolderLock;
+pub(crate) use lock::in_use;
 pub use mending::Mending;
 pub use npy::{NpyArray, NpySpool, write_npy};
 pub use npz::{Npz, NpzWriter};
-pub use output::{Overwrite, check_apart, check_writable, is_same_file, write_atomically};
+pub(crate) use output::remove_if_there;
+pub use output::{Overwrite, Staged, check_apart, check_writable, clear_partials, is_same_file, write_atomically};
 pub use picture::{Picture, PictureShape};
 pub use random::{RandomState, Stream};
-pub use samples::SampleSet;
+pub use samples::{Digests, SampleSet};
 pub use seeds::Seeds;
 pub use shard::Shard;
 pub(crate) use sheet::{contact_sheet, grid, thumbnail};
 pub use stamp::Stamped;
+pub(crate) use stamp::check_version;

@@ -17,82 +17,126 @@ use crate::{
     error::{FileContext, ensure, invalid},
 };
 
+/// NumPy itself reads no longer header. That of a plain array has two brackets, and more take long to parse.
+pub(super) const MAX_HEADER_BYTES: usize = 10_000;
+const MAX_BRACKETS: usize = 4;
+const MAX_AXES: usize = 32;
+/// No data backs the other sizes of an array with no elements.
+const MAX_EMPTY_EXTENT: usize = 1 << 27;
+
 /// An array of numbers in a file, of any numeric type, byte order and axis order.
 pub struct NpyArray {
     map: Mmap,
+    layout: Layout,
+}
+
+/// What a header says, once that is known to be numbers which the file holds.
+pub(super) struct Layout {
     header: NpyHeader,
     data_start: usize,
     kind: TypeChar,
     width: usize,
     shape: Vec<usize>,
+    /// For messages.
     path: PathBuf,
 }
 
-impl NpyArray {
-    pub fn open(path: &Path) -> Result<Self> {
-        Self::from_file(&File::open(path).reading(path)?, path)
-    }
-
-    /// `path` is for messages.
-    pub(super) fn from_file(file: &File, path: &Path) -> Result<Self> {
-        // SAFETY: the map is only read. As with any mapped input, the file must not shrink while it is open.
-        let map = unsafe { Mmap::map(file) }.reading(path)?;
-        let mut data = map.as_ref();
+impl Layout {
+    /// From the `start` of a file of `size` bytes.
+    pub fn parse(start: &[u8], size: u64, path: &Path) -> Result<Self> {
+        let shown = path.display();
+        let not_numbers = |found: &str| {
+            invalid!("{shown} holds {found}, not numbers. Save one numeric array; pickled objects are never loaded")
+        };
+        let data_start = match *start.strip_prefix(b"\x93NUMPY").unwrap_or_default() {
+            [1, _, a, b, ..] => 10 + usize::from(u16::from_le_bytes([a, b])),
+            [_, _, a, b, c, d, ..] => 12 + u32::from_le_bytes([a, b, c, d]) as usize,
+            _ => return Err(invalid!("{shown} is not a NumPy array. Save it with numpy.save")),
+        };
+        ensure!(data_start <= MAX_HEADER_BYTES, "the header of {shown} is over the limit of {MAX_HEADER_BYTES} bytes");
+        let truncated =
+            |needs: &str| invalid!("{shown} is truncated: it is too short for {needs}. Copy or save it again");
+        let text = start.get(..data_start).ok_or_else(|| truncated("its header"))?;
+        if text[10..].iter().filter(|byte| b"([{".contains(byte)).count() > MAX_BRACKETS {
+            return Err(not_numbers("records"));
+        }
         let header =
-            NpyHeader::from_reader(&mut data).map_err(|cause| format!("not a NumPy array ({cause})")).reading(path)?;
+            NpyHeader::from_reader(text).map_err(|cause| format!("not a NumPy array ({cause})")).reading(path)?;
         let (kind, width) = match header.dtype() {
             DType::Plain(plain) => (plain.type_char(), plain.size_field() as usize),
             _ => (TypeChar::RawData, 0),
         };
+        use TypeChar::{Bool, Float, Int, Uint};
+        if !matches!((kind, width), (Float, 2 | 4 | 8) | (Int | Uint, 1 | 2 | 4 | 8) | (Bool, 1)) {
+            return Err(not_numbers(&header.dtype().descr()));
+        }
         let shape: Vec<usize> = header.shape().iter().map(|&size| size as usize).collect();
-        let bytes = shape.iter().try_fold(width, |bytes, &size| bytes.checked_mul(size));
-        let (available, data_start) = (data.len(), map.len() - data.len());
-        let array = Self { map, header, data_start, kind, width, shape, path: path.into() };
-        array.elements(0..0)?;
-        ensure!(
-            bytes.is_some_and(|bytes| bytes <= available),
-            "{} is truncated: it is too short for its shape {:?}. Copy or save it again",
-            path.display(),
-            array.shape
-        );
-        Ok(array)
+        ensure!(shape.len() <= MAX_AXES, "{shown} has over the limit of {MAX_AXES} axes");
+        let extent = shape.iter().fold(1usize, |extent, &size| extent.saturating_mul(size.max(1)));
+        let available = if shape.contains(&0) { MAX_EMPTY_EXTENT } else { (size as usize - data_start) / width };
+        if extent > available {
+            return Err(truncated(&format!("its shape {shape:?}")));
+        }
+        Ok(Self { header, data_start, kind, width, shape, path: path.into() })
+    }
+
+    /// `map` has the whole file.
+    pub fn over(self, map: Mmap) -> NpyArray {
+        NpyArray { map, layout: self }
+    }
+}
+
+pub(super) fn map(file: &File) -> io::Result<Mmap> {
+    // SAFETY: the map is only read. As with any mapped input, the file must not shrink while it is open.
+    unsafe { Mmap::map(file) }
+}
+
+impl NpyArray {
+    pub fn open(path: &Path) -> Result<Self> {
+        let map = File::open(path).and_then(|file| map(&file)).reading(path)?;
+        Ok(Layout::parse(&map, map.len() as u64, path)?.over(map))
     }
 
     pub fn shape(&self) -> &[usize] {
-        &self.shape
+        &self.layout.shape
     }
 
     pub fn is_float(&self) -> bool {
-        self.kind == TypeChar::Float
+        self.layout.kind == TypeChar::Float
     }
 
     pub fn is_bytes(&self) -> bool {
-        (self.kind, self.width) == (TypeChar::Uint, 1)
+        (self.layout.kind, self.layout.width) == (TypeChar::Uint, 1)
     }
 
     /// The elements under one index of the first axis, in row-major order.
     pub fn row(&self, index: usize) -> Result<Vec<f64>> {
-        let inner = self.shape.get(1..).unwrap_or_default();
+        let inner = self.layout.shape.get(1..).unwrap_or_default();
         let length: usize = inner.iter().product();
-        if self.header.order() == Order::C {
+        if self.layout.header.order() == Order::C {
             return self.elements(index * length..(index + 1) * length);
         }
-        let strides = self.header.strides().get(1..).unwrap_or_default();
+        let strides = self.layout.header.strides().get(1..).unwrap_or_default();
         let offset = |at: ndarray::IxDyn| at.slice().iter().zip(strides).map(|(i, &s)| i * s as usize).sum::<usize>();
         self.elements(ndarray::indices(inner).into_iter().map(|at| index + offset(at)))
     }
 
     /// The whole array.
     pub fn read(&self) -> Result<ArrayD<f64>> {
-        let values = self.elements(0..self.shape.iter().product())?;
-        let shape = ndarray::ShapeBuilder::set_f(self.shape.as_slice(), self.header.order() == Order::Fortran);
-        Ok(ArrayD::from_shape_vec(shape, values).reading(&self.path)?.as_standard_layout().into_owned())
+        let values = self.elements(0..self.layout.shape.iter().product())?;
+        let shape =
+            ndarray::ShapeBuilder::set_f(self.layout.shape.as_slice(), self.layout.header.order() == Order::Fortran);
+        Ok(ArrayD::from_shape_vec(shape, values).reading(&self.layout.path)?.as_standard_layout().into_owned())
     }
 
     /// A matrix in single precision, without a copy in double on the way.
     pub fn read_matrix(&self) -> Result<Array2<f32>> {
         let &[rows, columns] = self.shape() else {
-            return Err(invalid!("{} has the shape {:?}, not that of a matrix", self.path.display(), self.shape));
+            return Err(invalid!(
+                "{} has the shape {:?}, not that of a matrix",
+                self.layout.path.display(),
+                self.layout.shape
+            ));
         };
         let mut matrix = Array2::zeros((rows, columns));
         for (index, mut row) in matrix.rows_mut().into_iter().enumerate().filter(|_| columns > 0) {
@@ -109,16 +153,17 @@ impl NpyArray {
     fn elements(&self, indices: impl Iterator<Item = usize>) -> Result<Vec<f64>> {
         macro_rules! read_as {
             ($element:ty, $convert:expr) => {{
-                let data = io::Cursor::new(&self.map[self.data_start..]);
-                let mut reader =
-                    NpyFile::with_header(self.header.clone(), data).data::<$element>().reading(&self.path)?;
+                let data = io::Cursor::new(&self.map[self.layout.data_start..]);
+                let mut reader = NpyFile::with_header(self.layout.header.clone(), data)
+                    .data::<$element>()
+                    .reading(&self.layout.path)?;
                 indices
                     .map(|index| reader.read_at(index as u64).map($convert))
                     .collect::<io::Result<_>>()
-                    .reading(&self.path)
+                    .reading(&self.layout.path)
             }};
         }
-        match (self.kind, self.width) {
+        match (self.layout.kind, self.layout.width) {
             (TypeChar::Float, 2) => read_as!(f16, f64::from),
             (TypeChar::Float, 4) => read_as!(f32, f64::from),
             (TypeChar::Float, 8) => read_as!(f64, f64::from),
@@ -130,12 +175,7 @@ impl NpyArray {
             (TypeChar::Int, 2) => read_as!(i16, f64::from),
             (TypeChar::Int, 4) => read_as!(i32, f64::from),
             (TypeChar::Int, 8) => read_as!(i64, |value| value as f64),
-            (TypeChar::Bool, _) => read_as!(bool, f64::from),
-            _ => Err(invalid!(
-                "{} holds {}, not numbers. Save one numeric array; pickled objects are never loaded",
-                self.path.display(),
-                self.header.dtype().descr()
-            )),
+            _ => read_as!(bool, f64::from),
         }
     }
 }

@@ -7,12 +7,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use memmap2::MmapMut;
 use ndarray::{ArrayView, Dimension, aview1};
 use npyz::AutoSerialize;
 use serde::{Serialize, de::DeserializeOwned};
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 
-use super::{NpyArray, NpySpool, Stamped, npy::write_npy};
+use super::{
+    NpyArray, NpySpool, Stamped, archive,
+    npy::{self, Layout, MAX_HEADER_BYTES, write_npy},
+};
 use crate::{
     Result,
     error::{FileContext, ensure},
@@ -20,7 +24,9 @@ use crate::{
 
 /// The largest array, unpacked. A larger one can be given as `.npy`, which is read in place.
 const MAX_ARRAY_BYTES: u64 = 32 << 30;
-const MAX_META_BYTES: usize = 1 << 20;
+/// Larger arrays are unpacked into the temporary folder.
+const MAX_BYTES_IN_MEMORY: u64 = 64 << 20;
+const MAX_META_BYTES: u64 = 4 << 20;
 
 trait Source: Read + Seek + Send {}
 impl<T: Read + Seek + Send> Source for T {}
@@ -41,8 +47,7 @@ impl Npz {
     }
 
     fn new(source: Box<dyn Source>, path: &Path) -> Result<Self> {
-        let archive = ZipArchive::new(source).map_err(|cause| format!("not a complete npz file ({cause})"));
-        Ok(Self { archive: archive.reading(path)?, path: path.into() })
+        Ok(Self { archive: archive::open(source, "npz").reading(path)?, path: path.into() })
     }
 
     pub fn path(&self) -> &Path {
@@ -63,18 +68,29 @@ impl Npz {
         let entry = self.archive.by_name(&format!("{name}.npy")).reading(&shown)?;
         let size = entry.size();
         ensure!(size <= MAX_ARRAY_BYTES, "{} is over the limit of 32 GiB; save it as .npy", shown.display());
-        let mut unpacked = tempfile::tempfile().writing(&env::temp_dir())?;
         // One byte more than declared, so that the reader reaches its end and checks the CRC.
-        match io::copy(&mut entry.take(size + 1), &mut unpacked) {
+        let (mut rest, mut start) = (entry.take(size + 1), Vec::new());
+        rest.by_ref().take(size.min(MAX_HEADER_BYTES as u64)).read_to_end(&mut start).reading(&shown)?;
+        let layout = Layout::parse(&start, size, &shown)?;
+        let mut unpack = |to: &mut dyn Write| match io::copy(&mut start.as_slice().chain(&mut rest), to) {
             Err(cause) if cause.kind() == io::ErrorKind::StorageFull => Err(cause).writing(&env::temp_dir()),
+            Ok(copied) if copied != size => Err("it is not as long as the archive says").reading(&shown),
             copied => copied.reading(&shown),
-        }?;
-        NpyArray::from_file(&unpacked, &shown)
+        };
+        let map = if size <= MAX_BYTES_IN_MEMORY {
+            let mut memory = MmapMut::map_anon(size as usize).reading(&shown)?;
+            unpack(&mut memory.as_mut()).map(|_| memory.make_read_only())?
+        } else {
+            let mut file = tempfile::tempfile().writing(&env::temp_dir())?;
+            unpack(&mut file).map(|_| npy::map(&file))?
+        };
+        Ok(layout.over(map.reading(&shown)?))
     }
 
     /// The description, if this is one of our files of that format. A newer version than `version` is an error.
     pub fn meta<T: DeserializeOwned>(&mut self, format: &str, version: u32) -> Result<Option<T>> {
-        let array = self.array("meta").ok().filter(|a| a.is_bytes() && matches!(a.shape(), [0..MAX_META_BYTES]));
+        let is_small = self.archive.by_name("meta.npy").is_ok_and(|entry| entry.size() <= MAX_META_BYTES);
+        let array = is_small.then(|| self.array("meta").ok()).flatten().filter(NpyArray::is_bytes);
         let Some(array) = array else { return Ok(None) };
         let text: Vec<u8> = array.read()?.iter().map(|&byte| byte as u8).collect();
         Stamped::parse(&String::from_utf8_lossy(&text), format, version, &self.path)

@@ -6,13 +6,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use tempfile::NamedTempFile;
+
 use crate::{
     Error, Result,
     error::{FileContext, ensure, invalid},
 };
 
 /// Begins the name of a file that is not whole yet.
-pub(super) const PARTIAL: &str = ".refine-";
+const PARTIAL: &str = ".refine-";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Overwrite {
@@ -63,20 +65,51 @@ pub fn write_atomically(
     overwrite: Overwrite,
     fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
 ) -> Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // Made by hand so that it gets ordinary permissions, not a temporary file's private ones.
-    let create = || tempfile::Builder::new().prefix(PARTIAL).make_in(folder, |name| File::create_new(name));
-    let partial = create().or_else(|_| fs::create_dir_all(folder).and_then(|()| create())).writing(path)?;
-    let mut writer = BufWriter::new(partial.as_file());
-    fill(&mut writer).and_then(|()| writer.flush()).writing(path)?;
-    drop(writer);
-    let renamed = match overwrite {
-        Overwrite::Replace => partial.persist(path),
-        Overwrite::Refuse => partial.persist_noclobber(path),
-    };
-    match renamed {
-        Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Err(already_exists(path)),
-        other => other.map(drop).map_err(|failure| failure.error).writing(path),
+    Staged::new(path, fill)?.commit(overwrite)
+}
+
+/// A file that is whole, under a temporary name. Dropping it removes it.
+pub struct Staged<'a> {
+    partial: NamedTempFile,
+    path: &'a Path,
+}
+
+impl<'a> Staged<'a> {
+    pub fn new(path: &'a Path, fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<Self> {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        // Made by hand so that it gets ordinary permissions, not a temporary file's private ones.
+        let create = || tempfile::Builder::new().prefix(PARTIAL).make_in(folder, |name| File::create_new(name));
+        let partial = create().or_else(|_| fs::create_dir_all(folder).and_then(|()| create())).writing(path)?;
+        let mut writer = BufWriter::new(partial.as_file());
+        fill(&mut writer).and_then(|()| writer.flush()).writing(path)?;
+        drop(writer);
+        Ok(Self { partial, path })
+    }
+
+    pub fn commit(self, overwrite: Overwrite) -> Result<()> {
+        let Self { partial, path } = self;
+        let renamed = match overwrite {
+            Overwrite::Replace => partial.persist(path),
+            Overwrite::Refuse => partial.persist_noclobber(path),
+        };
+        match renamed {
+            Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Err(already_exists(path)),
+            other => other.map(drop).map_err(|failure| failure.error).writing(path),
+        }
+    }
+}
+
+/// Removes what killed runs left half written. No run may be writing to the folder.
+pub fn clear_partials(folder: &Path) -> Result<()> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut partials = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PARTIAL));
+    partials.try_for_each(|entry| remove_if_there(&entry.path()))
+}
+
+pub(crate) fn remove_if_there(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.writing(path),
     }
 }
 

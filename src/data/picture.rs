@@ -3,11 +3,16 @@
 use std::{fmt, io};
 
 use image::{
-    DynamicImage, GrayAlphaImage, GrayImage, ImageEncoder, RgbImage, RgbaImage,
+    DynamicImage, GrayAlphaImage, GrayImage, ImageDecoder, ImageEncoder, ImageError, ImageReader, RgbImage, RgbaImage,
     codecs::png::{CompressionType, FilterType, PngEncoder},
+    error::LimitErrorKind,
     imageops,
 };
 use ndarray::ArrayView3;
+
+const MAX_SIDE: u32 = 65_535;
+const MAX_PIXELS: u32 = 1 << 27;
+const MAX_BYTES: u64 = 512 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct PictureShape {
@@ -65,9 +70,20 @@ impl Picture {
         }))
     }
 
+    /// The largest image that is decoded, in words.
+    pub const LIMIT: &str = "2^27 pixels, 65,535 a side and 512 MiB";
+
     /// Goes by the content, since files are often misnamed.
     pub fn decode(bytes: &[u8]) -> image::ImageResult<Self> {
-        let decoded = image::load_from_memory(bytes)?;
+        let decoder = ImageReader::new(io::Cursor::new(bytes)).with_guessed_format()?.into_decoder()?;
+        let (width, height) = decoder.dimensions();
+        if width.max(height) > MAX_SIDE || width * height > MAX_PIXELS || decoder.total_bytes() > MAX_BYTES {
+            return Err(ImageError::Limits(LimitErrorKind::DimensionError.into()));
+        }
+        if width.min(height) == 0 {
+            return Err(io::Error::other("it has no pixels").into());
+        }
+        let decoded = DynamicImage::from_decoder(decoder)?;
         let channels = decoded.color().channel_count().into();
         Ok(Self(decoded).with_channels(channels))
     }
@@ -93,13 +109,19 @@ impl Picture {
         })
     }
 
-    /// Scales to cover `shape` and crops to the centre, as training sets are usually prepared.
+    /// Crops to the centre and scales to `shape`, as training sets are usually prepared.
     pub fn fit(self, shape: PictureShape) -> Self {
         let converted = self.with_channels(shape.channels);
         if converted.shape() == shape {
             return converted;
         }
-        Self(converted.0.resize_to_fill(shape.width as u32, shape.height as u32, imageops::FilterType::Lanczos3))
+        // Scaling first would make a long thin picture enormous.
+        let PictureShape { height, width, .. } = converted.shape();
+        let across = (height * shape.width).div_ceil(shape.height).min(width);
+        let down = (width * shape.height).div_ceil(shape.width).min(height);
+        let [left, top] = [width - across, height - down].map(|spare| spare as u32 / 2);
+        let centre = converted.0.crop_imm(left, top, across as u32, down as u32);
+        Self(centre.resize_exact(shape.width as u32, shape.height as u32, imageops::FilterType::Lanczos3))
     }
 
     pub fn write_png(&self, to: impl io::Write) -> io::Result<()> {

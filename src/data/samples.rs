@@ -13,6 +13,14 @@ pub struct SampleSet {
     storage: Storage,
 }
 
+/// Both change whenever a sample does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Digests {
+    pub in_order: String,
+    /// The same whatever the files are called.
+    pub in_any_order: String,
+}
+
 enum Storage {
     Files(FileSet),
     Array(Box<ArraySet>),
@@ -75,12 +83,19 @@ impl SampleSet {
         if let Storage::Array(array) = &self.storage { array.float_sizes() } else { None }
     }
 
-    /// Changes whenever a sample does. It reads every file.
-    pub fn digest(&self) -> Result<String> {
-        Ok(crate::digest::short(match &self.storage {
-            Storage::Files(files) => files.digest()?,
-            Storage::Array(array) => array.digest(),
-        }))
+    /// It reads every file.
+    pub fn digests(&self) -> Result<Digests> {
+        let [in_order, in_any_order] = match &self.storage {
+            Storage::Files(files) => {
+                let mut each = files.digests(&Vec::from_iter(0..files.count()))?;
+                let in_order = blake3::hash(each.as_flattened());
+                each.sort_unstable();
+                [in_order, blake3::hash(each.as_flattened())]
+            }
+            Storage::Array(array) => [array.digest(); 2],
+        }
+        .map(crate::digest::short);
+        Ok(Digests { in_order, in_any_order })
     }
 
     /// Changes whenever one of the chosen samples does, or their order. It reads no other file.

@@ -1,7 +1,6 @@
 //! Lists of seeds, as typed on a command line or saved in a file.
 
 use std::{
-    fs,
     ops::{Range, RangeInclusive},
     path::Path,
     str::FromStr,
@@ -10,9 +9,11 @@ use std::{
 use itertools::Itertools;
 use rangemap::RangeInclusiveSet;
 
+use super::stamp::check_version;
 use crate::{
     Error, Result,
-    error::{FileContext, ensure, invalid},
+    error::{ensure, invalid},
+    limit::read_text,
 };
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -27,8 +28,9 @@ pub struct Seeds {
 }
 
 impl Seeds {
-    /// How a scan's list starts.
-    pub const SCAN_HEADER: &str = "# refine-scan";
+    /// A scan's list names these in a comment.
+    pub const SCAN_FORMAT: &str = "refine-scan";
+    pub const SCAN_VERSION: u32 = 1;
 
     /// A list such as `0-63,85`, or the path of a file that holds one.
     pub fn from_argument(argument: &str) -> Result<Self> {
@@ -45,10 +47,7 @@ impl Seeds {
 
     /// Reads a text file. It may have `#` comments, a title, and a header that names a `seed` column.
     pub fn load(path: &Path) -> Result<Self> {
-        let size = fs::metadata(path).reading(path)?.len();
-        ensure!(size <= MAX_FILE_BYTES, "{} is over the limit of 64 MiB for a seed file; use ranges", path.display());
-        let bytes = fs::read(path).reading(path)?;
-        parse_file(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| error.about(path.display()))
+        parse_file(&read_text(path, MAX_FILE_BYTES)?).map_err(|error| error.about(path.display()))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u32> + Send {
@@ -65,7 +64,8 @@ impl Seeds {
             let seed = |place: usize| range.start() + (place - first) as u32;
             (from < to).then(|| seed(from)..=seed(to - 1))
         };
-        Self::from_ranges(self.ranges.iter().filter_map(part).collect()).ok()
+        let chosen = Self::from_ranges(self.ranges.iter().filter_map(part).collect()).ok()?;
+        Some(Self { scanned_with: self.scanned_with.clone(), ..chosen })
     }
 
     pub fn to_set(&self) -> RangeInclusiveSet<u32> {
@@ -111,7 +111,7 @@ impl std::fmt::Display for Seeds {
 }
 
 fn parse_file(text: &str) -> Result<Seeds> {
-    let (mut ranges, mut header) = (Vec::new(), Vec::new());
+    let (scanned_with, mut ranges, mut header) = (scan_options(text)?, Vec::new(), Vec::new());
     let lines = text.lines().flat_map(|line| line.split('\r'));
     for (number, line) in (1..).zip(lines.map(|line| line.split('#').next().unwrap_or_default())) {
         if words(line).is_empty() {
@@ -137,10 +137,17 @@ fn parse_file(text: &str) -> Result<Seeds> {
         };
         ranges.extend(listed.and_then(parse_list).map_err(|error| on_line(error, number))?);
     }
-    let options = |rest: &str| rest.lines().next().unwrap_or_default().split_whitespace().skip(1).join(" ");
-    let scanned_with =
-        text.to_lowercase().split_once(Seeds::SCAN_HEADER).map(|(_, rest)| options(&rest.replace('\r', "\n")));
     Ok(Seeds { scanned_with, ..Seeds::from_ranges(ranges)? })
+}
+
+/// What follows the format and its version in a scan's first line.
+fn scan_options(text: &str) -> Result<Option<String>> {
+    let lower = text.to_lowercase();
+    let Some((_, rest)) = lower.split_once(&format!("# {}", Seeds::SCAN_FORMAT)) else { return Ok(None) };
+    let mut words = rest.split(['\n', '\r']).next().unwrap_or_default().split_whitespace();
+    let version = words.next().and_then(|version| version.parse().ok());
+    check_version(Seeds::SCAN_FORMAT, version.unwrap_or_default(), Seeds::SCAN_VERSION)?;
+    Ok(Some(words.join(" ")))
 }
 
 /// A separator between quotes belongs to its cell.

@@ -13,14 +13,24 @@ use crate::{
 #[derive(Deserialize, Serialize)]
 pub struct Stamped<T> {
     format: String,
-    version: u32,
+    version: u64,
     #[serde(flatten)]
     content: T,
 }
 
+/// Refuses what a later release has stored.
+pub(crate) fn check_version(format: &str, found: u64, newest: u32) -> Result<()> {
+    if found > newest.into() {
+        return Err(unsupported!(
+            "it is version {found} of {format}, and this release reads up to {newest}. Upgrade refine"
+        ));
+    }
+    Ok(())
+}
+
 impl<T> Stamped<T> {
     pub fn new(format: &str, version: u32, content: T) -> Self {
-        Self { format: format.into(), version, content }
+        Self { format: format.into(), version: version.into(), content }
     }
 }
 
@@ -29,12 +39,7 @@ impl<T: DeserializeOwned> Stamped<T> {
     pub fn parse(text: &str, format: &str, version: u32, path: &Path) -> Result<Option<T>> {
         let stamped = serde_json::from_str::<Stamped<serde_json::Value>>(text).ok();
         let Some(stamped) = stamped.filter(|stamped| stamped.format == format) else { return Ok(None) };
-        if stamped.version > version {
-            let (path, found) = (path.display(), stamped.version);
-            return Err(unsupported!(
-                "{path} is version {found} of {format}, and this release reads up to {version}. Upgrade refine"
-            ));
-        }
+        check_version(format, stamped.version, version).map_err(|error| error.about(path.display()))?;
         serde_json::from_value(stamped.content).map(Some).reading(path)
     }
 }

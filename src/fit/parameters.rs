@@ -43,8 +43,9 @@ pub(super) fn find(model: &Model) -> BTreeMap<String, Role> {
 fn role(node: &NodeProto, slot: usize, weight: &Tensor, is_direct: bool) -> Option<Role> {
     let long_axes = weight.shape().iter().filter(|&&size| size > 1).count();
     // A convolution of each channel alone is a blur.
+    let spatial = node.get::<Vec<i64>>("kernel_shape").map_or(2, |kernel| kernel.len());
     let is_filter =
-        node.get::<i64>("group") > Some(1) && weight.shape().iter().nth_back(2).is_none_or(|&each| each == 1);
+        node.get::<i64>("group") > Some(1) && weight.shape().iter().nth_back(spatial).is_none_or(|&each| each == 1);
     (weight.dtype() == DType::F32 && (long_axes > 0 || is_direct && !node.is("Add"))).then_some(())?;
     match (node.op_type(), slot) {
         ("Conv" | "ConvTranspose" | "Gemm" | "MatMul", 1) => {

@@ -8,6 +8,7 @@ use super::{
     Context, Effort, Flow, Gradient, Method, Plan, Real, Settings, diagnosis, lift,
     morph::{self, MIN_REAL_SAMPLES},
     real::RealReader,
+    recipe,
 };
 use crate::{
     Progress, Result,
@@ -79,7 +80,7 @@ impl Field {
         );
         let context = Context::new(pair, real, settings, engine, 1, progress)?;
         let made_for = MadeFor::new(pair);
-        let path = settings.cache.as_ref().map(|cache| Ok(cache.join(format!("{}.npz", key(&context, &made_for)?))));
+        let path = settings.cache.as_ref().map(|cache| Ok(cache.join(format!("{}.npz", key(&context)?))));
         let read = |path: &Path| {
             let field = Self::open(path).and_then(|field| field.check_fits(pair).map(|()| field))?;
             tracing::info!("the calibration comes from the cache");
@@ -144,6 +145,17 @@ impl Field {
         })
     }
 
+    pub(super) fn digest(&self) -> String {
+        let mut hasher = blake3::Hasher::new();
+        for Chart { real, track, weights } in &self.charts {
+            for rows in track.iter().chain([real]) {
+                hasher.update(bytemuck::cast_slice(&rows.iter().copied().collect::<Vec<f32>>()));
+            }
+            crate::onnx::hash_weights(&mut hasher, &weights.iter().cloned().collect());
+        }
+        digest::of(format_args!("{:?} {}", self.plan, hasher.finalize()))
+    }
+
     /// The prior and the pixel range that it was calibrated under.
     pub(super) fn assumptions(&self) -> (Prior, Option<PixelRange>) {
         (self.made_for.prior, self.made_for.range)
@@ -192,20 +204,11 @@ impl Field {
 }
 
 /// Whatever can change a field by more than rounding.
-fn key(context: &Context, made_for: &MadeFor) -> Result<String> {
-    let Context { pair, real, settings, budget, .. } = *context;
-    let Settings { effort, divergence, steps, step_size, noise, skip_diagnosis, precision, strength, .. } = *settings;
-    let gradient = match &settings.gradient {
-        Gradient::Supplied(model) => model.fingerprint(),
-        other => other.name().into(),
-    };
-    let counts =
-        [budget.real_samples()].into_iter().chain((effort == Effort::High).then(|| morph::training_samples(pair)));
-    let real = real.map(|real| counts.map(|count| real.digest(pair, count)).collect::<Result<Vec<_>>>()).transpose()?;
-    let settings = (effort, divergence, steps, step_size, noise, skip_diagnosis, gradient, strength.is_some());
-    let settings = (settings, precision, context.engine.device.rounded_precisions());
-    let release = (env!("CARGO_PKG_VERSION"), REVISION);
-    Ok(digest::of(format_args!("{release:?} {made_for:?} {} {budget:?} {settings:?} {real:?}", pair.generator.format)))
+fn key(context: &Context) -> Result<String> {
+    // One field serves repairs of every strength.
+    let settings = Settings { strength: context.settings.strength.map(|_| 1.0), ..context.settings.clone() };
+    let machine = (env!("CARGO_PKG_VERSION"), REVISION, context.engine.device.rounded_precisions());
+    Ok(digest::of(format_args!("{machine:?} {}", recipe(context.pair, context.real, &settings)?)))
 }
 
 /// The kernel flow if the real samples allow it, or else the lift.

@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     Result,
-    data::{RandomState, Stream},
-    error::{ensure, invalid, unsupported},
+    data::{RandomState, Stream, check_version},
+    error::{ensure, invalid},
     gan::{Network, Pair, Readout, agree},
     graph::{Builder, Graph, Var},
     onnx::Model,
@@ -69,9 +69,7 @@ impl GradGraph {
         let shaped = z.to_shape([&[WITNESS_ROWS], &generator.latent_shape[..]].concat()).expect("the sizes agree");
         let (mut witness, mut cotangents) = (vec![("z".to_string(), shaped.into_owned())], Vec::new());
         let pruned = model.computing(["gradient", port_names(readout).0]);
-        for each in
-            READOUTS.into_iter().filter(|each| pruned.inputs.iter().any(|port| port.name == port_names(*each).1))
-        {
+        for each in READOUTS.into_iter().filter(|each| pruned.input(port_names(*each).1).is_some()) {
             let width = pair.discriminator.size(each);
             witness.push((
                 port_names(each).1.into(),
@@ -129,15 +127,13 @@ impl GradGraph {
 }
 
 fn check_ports(model: &Model, pair: &Pair, readout: Readout) -> Result<()> {
-    if let Some(version) = model.metadata.get(VERSION_KEY).filter(|text| !text.parse().is_ok_and(|v: u32| v <= VERSION))
-    {
-        return Err(unsupported!(
-            "it follows version {version} of the contract, and this release reads {VERSION}. Upgrade refine"
-        ));
+    if let Some(text) = model.metadata.get(VERSION_KEY) {
+        let version = text.parse().map_err(|_| invalid!("its metadata `{VERSION_KEY}` must be a version number"))?;
+        check_version("the gradient graph's contract", version, VERSION)?;
     }
     ensure!(READOUTS.contains(&readout), "it has only the last layer's features, and the field reads an earlier one");
     let (value, cotangent) = port_names(readout);
-    let has_input = |name: &str| model.inputs.iter().any(|port| port.name == name);
+    let has_input = |name: &str| model.input(name).is_some();
     let needs_cotangent =
         pair.discriminator.size(readout) > 1 || READOUTS.iter().any(|each| has_input(port_names(*each).1));
     let missing_inputs = ["z"].into_iter().chain(needs_cotangent.then_some(cotangent)).filter(|name| !has_input(name));

@@ -100,12 +100,9 @@ pub(super) fn calibrate(context: &Context) -> Result<Plan> {
     };
     let slopes = advance(latents.view(), 0.0, 1.0)?.slopes.into_iter().filter(|slope| slope.is_finite());
     let slopes = slopes.sorted_by(f32::total_cmp).collect_vec();
-    lift.slope = *slopes.get(slopes.len() / 2).ok_or_else(|| invalid!("the score's gradient is NaN everywhere"))?;
-
-    if settings.strength.is_some() {
-        // A repair's steps are all of one length, so that the worst seeds keep their layout too.
-        lift.slope = f32::MIN_POSITIVE;
-    }
+    let median = *slopes.get(slopes.len() / 2).ok_or_else(|| invalid!("the score's gradient is NaN everywhere"))?;
+    // A repair's steps are all of one length, so that the worst seeds keep their layout too.
+    lift.slope = if settings.strength.is_some() { f32::MIN_POSITIVE } else { median };
 
     let steps = budget.steps;
     let plan = |first: f32| Plan {

@@ -1,16 +1,6 @@
 //! Moving latents: the kernel, the methods built on it, and where their gradients come from.
 //!
-//! ```
-//! use gan_refine::{Progress, flow::{Refiner, Settings, Starts}, gan::{Hints, Pair}, graph::Engine, runtime::DeviceChoice};
-//!
-//! let engine = Engine::open(DeviceChoice::Cpu, None)?;
-//! let pair = Pair::load("models/demo/g.onnx".as_ref(), "models/demo/d.onnx".as_ref(), &Hints::default())?;
-//! let (starts, settings) = (Starts::from_seeds("0-3".parse()?), Settings::default());
-//! let refiner = Refiner::new(&pair, None, &settings, &engine, starts.count(), Progress::Hidden)?;
-//! let refined = refiner.refine(&starts)?;
-//! assert_eq!(refined.dim(), (4, 128));
-//! # Ok::<(), gan_refine::Error>(())
-//! ```
+//! The [crate's first example](crate) refines latents with a [`Refiner`].
 
 mod anchor;
 mod budget;
@@ -29,6 +19,7 @@ mod peers;
 mod plan;
 mod precision;
 mod real;
+mod recipe;
 mod reference;
 mod refiner;
 mod scan;
@@ -49,8 +40,9 @@ pub(crate) use morph::Validation;
 pub use plan::{Gain, Lift, Plan, Stage, Trial};
 pub(crate) use plan::{rounded, shrinking};
 pub use real::{Glimpse, Real};
+pub use recipe::recipe;
 pub use reference::Reference;
-pub use refiner::{Block, Refiner};
+pub use refiner::{Block, Refiner, TRACED_SEEDS};
 pub use scan::{Finding, scan};
 pub use settings::{Effort, Gradient, MAX_BATCH, Method, Settings};
 pub use starts::{LATENTS_FORMAT, LATENTS_VERSION, LatentsMeta, Starts};

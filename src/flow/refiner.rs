@@ -13,10 +13,13 @@ use crate::{
 /// Blocks for each thread between two points where all threads wait for each other.
 const BLOCKS_PER_WAVE: usize = 32;
 /// The first seeds, whose every step is kept.
-const TRACED_SEEDS: usize = 6;
+pub const TRACED_SEEDS: usize = 6;
 
 /// Some seeds' latents before and after, in the generator's space.
+#[derive(Default)]
 pub struct Block {
+    /// Of its first seed, among those that are refined.
+    pub place: usize,
     pub seeds: Vec<u32>,
     pub z0: Array2<f32>,
     pub z: Array2<f32>,
@@ -24,6 +27,8 @@ pub struct Block {
     pub failed: Vec<u32>,
     /// For those of the seeds that are among the job's first few: a row for the start and for each step.
     pub paths: Vec<Array2<f32>>,
+    /// Whether an earlier run refined it.
+    pub is_recalled: bool,
 }
 
 pub struct Refiner<'a> {
@@ -94,38 +99,66 @@ impl<'a> Refiner<'a> {
         &self,
         starts: &Starts,
         finish: impl Fn(Block) -> Result<T> + Sync,
+        collect: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        self.resume(starts, |_| false, finish, collect)
+    }
+
+    /// The rows of a path.
+    pub fn stops(&self) -> usize {
+        self.plan().step_sizes.len() + self.plan().proposals.iter().len() + 1
+    }
+
+    /// As [`Refiner::stream`]. `recall` first gets each block unmoved, and says whether it could fill in its end.
+    pub fn resume<T: Send>(
+        &self,
+        starts: &Starts,
+        recall: impl Fn(&mut Block) -> bool + Sync,
+        finish: impl Fn(Block) -> Result<T> + Sync,
         mut collect: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        let ticks = starts.count().div_ceil(self.flow.rows)
-            * (self.plan().step_sizes.len() + self.plan().proposals.iter().len() + 1);
+        let ticks = starts.count().div_ceil(self.flow.rows) * self.stops();
         let bar = self.progress.bar(if self.plan().refines() { "refining" } else { "generating" }, ticks as u64);
         let chunks = starts.seeds.iter().chunks(self.flow.rows);
         let blocks = chunks.into_iter().map(Vec::from_iter).enumerate();
         for wave in &blocks.chunks(BLOCKS_PER_WAVE * self.engine.threads()) {
             let work = |(index, seeds): &(usize, Vec<u32>)| {
-                finish(self.advance(*index, seeds, starts, &|| bar.inc(1))?).inspect(|_| bar.inc(1))
+                let block = self.advance(*index, seeds, starts, &recall, &|| bar.inc(1))?;
+                let is_recalled = block.is_recalled;
+                // Blocks that took no time would spoil the estimate of what is left.
+                finish(block).inspect(|_| if is_recalled { bar.dec_length(self.stops() as u64) } else { bar.inc(1) })
             };
             self.engine.map(&wave.collect_vec(), work)?.into_iter().try_for_each(&mut collect)?;
         }
         Ok(())
     }
 
-    fn advance(&self, index: usize, seeds: &[u32], starts: &Starts, tick: &dyn Fn()) -> Result<Block> {
-        let rows = self.flow.rows;
-        let Departure { latents: z0, mut randoms } = starts.depart(seeds, rows, self.generator)?;
-        let traced = TRACED_SEEDS.saturating_sub(index * rows).min(seeds.len());
-        let mut paths = (0..traced).map(|row| z0.slice(s![row..=row, ..]).to_owned()).collect_vec();
+    fn advance(
+        &self,
+        index: usize,
+        seeds: &[u32],
+        starts: &Starts,
+        recall: &dyn Fn(&mut Block) -> bool,
+        tick: &dyn Fn(),
+    ) -> Result<Block> {
+        let (rows, used) = (self.flow.rows, s![..seeds.len(), ..]);
+        let Departure { latents, mut randoms } = starts.depart(seeds, rows, self.generator)?;
+        let (place, z0) = (index * rows, latents.slice(used).to_owned());
+        let paths = z0.axis_chunks_iter(Axis(0), 1).take(TRACED_SEEDS.saturating_sub(place)).map(|row| row.to_owned());
+        let mut block =
+            Block { place, seeds: seeds.into(), paths: paths.collect(), z: z0.clone(), z0, ..Block::default() };
+        if recall(&mut block) {
+            return Ok(Block { is_recalled: true, ..block });
+        }
         let visit = &mut |z: ArrayView2<f32>| {
-            for (path, row) in paths.iter_mut().zip(z.rows()) {
+            for (path, row) in block.paths.iter_mut().zip(z.rows()) {
                 path.push_row(row).expect("every latent has the same size");
             }
             tick();
         };
-        let block = index + starts.shard.map_or(0, |(_, before)| before / rows);
-        let z = (self.flow.travel)(Journey { block, start: z0.view(), randoms: &mut randoms, visit })?;
-        let used = s![..seeds.len(), ..];
-        let mut block =
-            Block { seeds: seeds.into(), z0: z0.slice_move(used), z: z.slice_move(used), failed: Vec::new(), paths };
+        let number = index + starts.shard.map_or(0, |(_, before)| before / rows);
+        let journey = Journey { block: number, start: latents.view(), randoms: &mut randoms, visit };
+        block.z = (self.flow.travel)(journey)?.slice_move(used);
         block.restore(&non_finite_rows(&block.z));
         Ok(block)
     }

@@ -13,8 +13,9 @@ use super::Settings;
 use crate::{
     Result,
     data::{NpyArray, Npz, RandomState, SampleSet, Seeds, Shard, Stream},
+    digest,
     error::{ensure, invalid},
-    gan::{Generator, Prior},
+    gan::{Generator, Prior, Space},
 };
 
 /// The name and version of the format of `latents.npz`.
@@ -151,6 +152,20 @@ impl Starts {
     /// Whether these are styles, which cannot move in `z`.
     pub fn are_styles(&self) -> bool {
         self.stored.as_ref().is_some_and(|stored| stored.are_styles)
+    }
+
+    /// The generator that these move in: stored styles move in `w+`, unless the user chose.
+    pub fn suit(&self, generator: &Generator) -> Result<Generator> {
+        match self.are_styles() && generator.hints.space.is_none() {
+            true => generator.clone().styled(Space::WPlus, generator.trunc()),
+            false => Ok(generator.clone()),
+        }
+    }
+
+    /// Of the stored latents and their numbers, if there are any.
+    pub fn digest(&self) -> Option<String> {
+        let Stored { array, rows, are_styles } = self.stored.as_deref()?;
+        Some(digest::of(format_args!("{} {:?} {are_styles}", array.digest(), rows.iter().sorted().format(""))))
     }
 
     /// The draws from the prior, or the stored rows, that some seeds stand for.

@@ -28,7 +28,7 @@ pub(super) fn freeze(
     let mut model = original.model.clone();
     let is_deviation = |name: &&String| {
         let before = model.computing([*name]);
-        before.inputs.iter().any(|port| port.name == original.witness[0].0)
+        before.input(&original.witness[0].0).is_some()
             && before.nodes.iter().any(|node| node.op_type().starts_with("Reduce"))
     };
     let is_join = |node: &NodeProto| node.is("Concat") && node.get::<i64>("axis") != Some(0);

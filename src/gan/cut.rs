@@ -9,7 +9,7 @@ use crate::onnx::{Model, NodeProto, Port};
 /// Each value that the latent's content reaches, with the place of the last node that reads it.
 fn last_reads(model: &Model, latent: &str) -> HashMap<String, usize> {
     let mut reads = HashMap::from([(latent.to_string(), 0)]);
-    for (place, node) in model.nodes.iter().enumerate().filter(|(_, node)| !node.is("Shape") && !node.is("Size")) {
+    for (place, node) in model.nodes.iter().enumerate().filter(|(_, node)| !node.is_any(&["Shape", "Size"])) {
         let reached = node.operands().into_iter().filter(|name| reads.contains_key(name)).collect_vec();
         if !reached.is_empty() {
             reads.extend(reached.into_iter().chain(node.results().cloned()).map(|name| (name, place)));
@@ -24,7 +24,7 @@ fn last_reads(model: &Model, latent: &str) -> HashMap<String, usize> {
 pub(super) fn find(model: &Model, latent: &str) -> Option<String> {
     let reads = last_reads(model, latent);
     let varies = |node: &NodeProto| node.results().any(|name| reads.contains_key(name));
-    let is_any = |node: &NodeProto, types: [&str; 2]| varies(node) && types.iter().any(|op_type| node.is(op_type));
+    let is_any = |node: &NodeProto, types: [&str; 2]| varies(node) && node.is_any(&types);
     let convolutions = model.nodes.iter().positions(|node| is_any(node, ["Conv", "ConvTranspose"])).collect_vec();
     // A layer or two at the end may go without a style.
     let styled = *convolutions.get(convolutions.len() / 2).filter(|_| convolutions.len() > 1)?;
@@ -43,10 +43,7 @@ pub(super) fn find(model: &Model, latent: &str) -> Option<String> {
 ///
 /// Exporters take the batch size from the latent, so zeros of its shape stand in for it.
 pub(super) fn synthesis(model: &Model, latent: &str, latent_shape: &[usize], w: Port) -> Option<Model> {
-    let mut rest = model.clone();
-    let producer = rest.nodes.iter_mut().flat_map(|node| &mut node.output).find(|name| **name == w.name)?;
-    *producer = format!("{}/mapped", w.name);
-    let outputs = model.outputs.iter().map(|port| &port.name);
+    let (mut rest, outputs) = (model.given([w.clone()]), model.outputs.iter().map(|port| &port.name));
     let reads = last_reads(&rest, latent);
     outputs.clone().all(|name| !reads.contains_key(name)).then_some(())?;
 
@@ -61,6 +58,6 @@ pub(super) fn synthesis(model: &Model, latent: &str, latent_shape: &[usize], w: 
     rest.nodes.splice(0..0, zeros);
     let row_sizes = latent_shape.iter().map(|&size| size as i64).collect_vec();
     rest.weights.extend([(first, vec![0i64].into()), (row, row_sizes.into())]);
-    *rest.inputs.iter_mut().find(|port| port.name == latent)? = w;
+    rest.inputs.retain(|port| port.name != latent);
     Some(rest.computing(outputs))
 }

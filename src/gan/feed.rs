@@ -41,7 +41,7 @@ impl FromStr for FeedFile {
 impl Feed {
     /// Pictures are fitted to the input and scaled to `range`. Arrays of floats that fit the input are taken as they are.
     pub fn open(file: &FeedFile, model: &Model, range: PixelRange) -> Result<Self> {
-        let port = model.inputs.iter().find(|port| port.name == file.input && port.dtype == Some(DType::F32));
+        let port = model.input(&file.input).filter(|port| port.dtype == Some(DType::F32));
         let inputs = model.inputs.iter().join(", ");
         let port = port.ok_or_else(|| invalid!("--feed needs an f32 input `{}`, and it has {inputs}", file.input))?;
         let (set, declared) = (SampleSet::open(&file.path)?, row_shape(port).unwrap_or_default());
@@ -60,16 +60,22 @@ impl Feed {
         Ok(Self { input: file.input.clone(), set, sizes, format })
     }
 
+    /// Whether its rows go with any of so many `sources`, and do not each belong to one. A generator with no latent
+    /// gets its variety from references.
+    pub fn is_reference(&self, sources: usize, has_latent: bool) -> bool {
+        self.set.count() != sources || !has_latent && !self.input.to_lowercase().contains("mask")
+    }
+
+    /// Changes with whatever changes a row.
+    pub fn digest(&self) -> Result<String> {
+        Ok(format!("{} {} {}", self.input, self.format, self.set.digests()?.in_order))
+    }
+
     pub fn rows(&self, indices: impl ExactSizeIterator<Item = usize>) -> Result<ArrayD<f32>> {
         let shape = [&[indices.len()], &self.sizes[..]].concat();
         let read = |index: usize| self.format.read(&self.set, index % self.set.count(), Mending::None);
         let rows: Vec<Vec<f32>> =
             indices.map(read).try_collect().map_err(|error: Error| error.about(format!("--feed {}", self.input)))?;
-        ensure!(
-            rows.iter().flatten().all(|value| value.is_finite()),
-            "{} has NaN or infinite values",
-            self.set.path().display()
-        );
         Ok(ArrayD::from_shape_vec(shape, rows.concat()).expect("the sizes agree"))
     }
 }

@@ -3,8 +3,6 @@
 //! The model is parted at those tensors. Its *front* runs once for each seed. A latent is then one row of the tensors
 //! that move, each divided by its deviation, followed by the inputs that the *back* still reads, which are held.
 
-use std::collections::HashSet;
-
 use itertools::{Itertools, izip};
 use ndarray::{Array1, Array2, ArrayD, ArrayView2, Axis, s};
 
@@ -88,19 +86,14 @@ impl Parts {
         let z = hints.prior.unwrap_or_default().sample(Stream::Witness, WITNESS_ROWS, z_shape.iter().product());
         let witness = inputs(&latent, &feeds, z.view(), &(0..WITNESS_ROWS as u32).collect_vec())?;
         let whole = Untouched::new(model.clone(), witness.clone(), hints.class)?;
-        let mut back = behind(model, &moving);
-        if let Some(idle) = moving.iter().find(|name| back.inputs.iter().all(|port| port.name != **name)) {
+        let outputs = || model.outputs.iter().map(|port| &port.name);
+        let mut back = model.given(moving.iter().map(Port::untyped)).computing(outputs());
+        if let Some(idle) = moving.iter().find(|name| back.input(name).is_none()) {
             return Err(invalid!("--move: `{idle}` reaches the sample only through the others that move"));
         }
-        let held = varying
-            .into_iter()
-            .filter(|name| !moving.contains(name) && back.inputs.iter().any(|port| port.name == *name));
+        let held = varying.into_iter().filter(|name| !moving.contains(name) && back.input(name).is_some());
         let names = moving.iter().cloned().chain(held).collect_vec();
-        let batch = model
-            .inputs
-            .iter()
-            .find(|port| port.name == witness[0].0)
-            .and_then(|port| *port.shape.as_ref()?.first()?);
+        let batch = model.input(&witness[0].0).and_then(Port::batch);
         let mut shapes = Vec::new();
         for (name, value) in names.iter().zip(whole.inner_values(&names, 0..whole.unit)?) {
             let is_rows =
@@ -111,9 +104,7 @@ impl Parts {
                 value.dtype(),
                 value.shape()
             );
-            let shape = [batch].into_iter().chain(value.shape()[1..].iter().copied().map(Some)).collect();
-            let port = Port { name: name.clone(), dtype: Some(DType::F32), shape: Some(shape) };
-            back.inputs.iter_mut().filter(|old| old.name == *name).for_each(|old| *old = port.clone());
+            back = back.given([Port::rows(name, batch, &value.shape()[1..])]);
             shapes.push(value.shape()[1..].to_vec());
         }
 
@@ -122,7 +113,7 @@ impl Parts {
             parts: izip!(&names, &shapes).map(|(name, sizes)| (name.clone(), sizes.iter().product())).collect(),
             moving_parts: moving.len(),
             scales: Array1::ones(1),
-            digest: digest::of(feeds.iter().map(|feed| feed.set.digest()).collect::<Result<Vec<_>>>()?.join(" ")),
+            digest: digest::of(feeds.iter().map(Feed::digest).collect::<Result<Vec<_>>>()?.join(" ")),
             latent,
             feeds,
         };
@@ -154,15 +145,6 @@ fn find_latent<'a>(model: &'a Model, feeds: &[Feed], hints: &Hints) -> Result<Op
     })
 }
 
-/// The model from the `moving` tensors on.
-fn behind(model: &Model, moving: &[String]) -> Model {
-    let (mut back, given): (_, HashSet<_>) = (model.clone(), model.inputs.iter().map(|port| &port.name).collect());
-    let results = back.nodes.iter_mut().flat_map(|node| &mut node.output);
-    results.filter(|name| moving.contains(name)).for_each(|name| name.push_str("/unmoved"));
-    back.inputs.extend(moving.iter().filter(|name| !given.contains(name)).map(Port::untyped));
-    back.computing(model.outputs.iter().map(|port| &port.name))
-}
-
 /// The model up to some tensors, which it joins into one row for each sample.
 fn joining(model: &Model, names: &[String]) -> Model {
     let (mut front, flat) = (model.clone(), |name: &String| format!("{name}/row"));
@@ -177,16 +159,20 @@ fn deviation(values: ArrayView2<f32>) -> f32 {
     [variance, power, 1.0].into_iter().find(|&square| square > 1e-8 * power).unwrap_or(1.0).sqrt()
 }
 
-/// Seed `k` takes row `k` of each feed. Each time the first feed wraps round, the later ones slip by a row against it.
+/// Seed `k` takes row `k` of each feed. Each time the first feed wraps round, references slip by a row against it.
 fn inputs(
     latent: &Option<(String, Vec<usize>)>,
     feeds: &[Feed],
     z: ArrayView2<f32>,
     seeds: &[u32],
 ) -> Result<Vec<(String, ArrayD<f32>)>> {
+    let mut slip = 0;
     let fed = feeds.iter().enumerate().map(|(index, feed)| {
         let (sources, seeds) = (feeds[0].set.count(), seeds.iter().map(|&seed| seed as usize));
-        Ok((feed.input.clone(), feed.rows(seeds.map(|seed| seed % sources + index * (seed / sources)))?))
+        let is_reference = index > 0 && feed.is_reference(sources, latent.is_some());
+        slip += usize::from(is_reference);
+        let row = |seed: usize| seed % sources + if is_reference { slip * (seed / sources) } else { 0 };
+        Ok((feed.input.clone(), feed.rows(seeds.map(row))?))
     });
     latent.iter().map(|(name, sizes)| Ok((name.clone(), shaped(z.to_owned(), sizes)))).chain(fed).collect()
 }

@@ -8,18 +8,21 @@ use crate::{
     Result,
     data::PictureShape,
     error::invalid,
-    onnx::{DType, Model, NodeProto, Port},
+    onnx::{Model, NodeProto, Port},
 };
 
 /// Keeps samples of these `sizes` within a `range`. Its input `start` spans that range from -1 to 1, and is uniform.
 pub fn identity(sizes: &[usize], range @ PixelRange(low, high): PixelRange) -> Model {
-    let shape: Vec<_> = [None].into_iter().chain(sizes.iter().copied().map(Some)).collect();
-    let port = |name: &str| Port { name: name.into(), dtype: Some(DType::F32), shape: Some(shape.clone()) };
-    let weights = [("half", (high - low) / 2.0), ("middle", low.midpoint(high)), ("low", low), ("high", high)];
+    clipping(sizes, range, [(high - low) / 2.0, low.midpoint(high)])
+}
+
+fn clipping(sizes: &[usize], range @ PixelRange(low, high): PixelRange, [gain, shift]: [f32; 2]) -> Model {
+    let port = |name: &str| Port::rows(name, None, sizes);
+    let weights = [("gain", gain), ("shift", shift), ("low", low), ("high", high)];
     let mut model = Model {
         nodes: vec![
-            NodeProto::new("Mul", ["start", "half"], ["scaled"]),
-            NodeProto::new("Add", ["scaled", "middle"], ["shifted"]),
+            NodeProto::new("Mul", ["start", "gain"], ["scaled"]),
+            NodeProto::new("Add", ["scaled", "shift"], ["shifted"]),
             NodeProto::new("Clip", ["shifted", "low", "high"], ["sample"]),
         ],
         weights: weights.map(|(name, value)| (name.into(), value.into())).into(),
@@ -43,10 +46,10 @@ pub fn identity_for(energy: &Model, is_fed: bool, hints: &Hints) -> Result<Model
     let range = hints.range.or(Metadata::of(energy)?.range).or(usual);
     let range =
         range.ok_or_else(|| invalid!("with no --gen, give the span of the samples' values as --range LO,HI"))?;
-    let mut model = identity(&sizes, range);
-    if is_fed {
-        model.nodes = vec![NodeProto::new("Clip", ["start", "low", "high"], ["sample"])];
-        Metadata::set(&mut model, "moving", ["start"]);
+    if !is_fed {
+        return Ok(identity(&sizes, range));
     }
+    let mut model = clipping(&sizes, range, [1.0, 0.0]);
+    Metadata::set(&mut model, "moving", ["start"]);
     Ok(model)
 }

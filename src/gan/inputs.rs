@@ -10,8 +10,9 @@ use crate::{
     onnx::{DType, Model, Port, Tensor},
 };
 
-/// The most elements in one latent or one sample: a 4096 px RGBA image.
-pub(super) const MAX_ELEMENTS: usize = 1 << 26;
+/// The most elements in one latent or one fed row: a 2048 px RGBA image.
+pub(super) const MAX_ELEMENTS: usize = 1 << 24;
+const MAX_CLASSES: usize = 1 << 20;
 
 /// The sizes after the batch axis.
 pub(super) fn row_shape(port: &Port) -> Option<&[Option<usize>]> {
@@ -79,9 +80,8 @@ pub(super) fn smallest_output<'a>(model: &'a Model, kernel: Option<&str>) -> Opt
 /// The value of a label input for a batch that is all of one class.
 pub(super) fn label_value(port: &Port, class: Option<u32>, rows: usize) -> Result<Tensor> {
     if is_truncation(port) {
-        return Ok(
-            ArrayD::<f32>::ones(port.shape.iter().flatten().map(|size| size.unwrap_or(rows)).collect_vec()).into()
-        );
+        let shape = port.shape.iter().flatten().map(|size| if *size == Some(1) { 1 } else { rows });
+        return Ok(ArrayD::<f32>::ones(shape.collect_vec()).into());
     }
     let sizes: Option<Vec<usize>> = row_shape(port).and_then(|sizes| sizes.iter().copied().collect());
     let width = row_size(port);
@@ -90,7 +90,8 @@ pub(super) fn label_value(port: &Port, class: Option<u32>, rows: usize) -> Resul
             "its extra input {port} is no class label. Give it with --feed, or export the model with that input fixed"
         )
     };
-    let shape = [vec![rows], sizes.filter(|_| width <= 1 << 20).ok_or_else(not_a_label)?].concat();
+    let extent = |sizes: &Vec<usize>| sizes.iter().fold(1usize, |extent, &size| extent.saturating_mul(size.max(1)));
+    let shape = [vec![rows], sizes.filter(|sizes| extent(sizes) <= MAX_CLASSES).ok_or_else(not_a_label)?].concat();
     let class =
         || class.ok_or_else(|| invalid!("it is conditional, with the input {port}. Choose a class with --class"));
     Ok(match (port.dtype, width) {

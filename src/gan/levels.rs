@@ -4,7 +4,7 @@ use ndarray::Array0;
 
 use super::PixelRange;
 use crate::{
-    onnx::{DType, Model, NodeProto},
+    onnx::{DType, Model, NodeProto, Tensor},
     runtime,
 };
 
@@ -20,7 +20,16 @@ pub(super) fn unrounded(model: &Model, range: Option<PixelRange>) -> Option<(Mod
         let scalar = |index: usize| constant(model, node.input.get(index)?);
         let (second, first) = (scalar(1), scalar(0));
         match (node.op_type(), second.or(first)) {
-            ("Transpose" | "Reshape" | "Squeeze" | "Unsqueeze" | "Identity" | "Clip" | "Min" | "Max", _) => {}
+            ("Transpose" | "Reshape" | "Squeeze" | "Unsqueeze" | "Identity", _) => {}
+            // They may have come after a cast to integers.
+            ("Clip" | "Min" | "Max", _) => {
+                for bound in &mut node.input {
+                    if let Some(&[level]) = model.weights.get(bound).and_then(Tensor::integers).as_deref() {
+                        bound.push_str("/f32");
+                        smooth.weights.insert(bound.clone(), (level as f32).into());
+                    }
+                }
+            }
             ("Cast", _) if is_cast || node.get::<i64>("to") == Some(DType::U8.to_onnx().into()) => {
                 (*node, is_cast) = (NodeProto::new("Identity", &node.input, &node.output), true);
             }

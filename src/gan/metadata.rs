@@ -3,11 +3,12 @@
 use super::{PixelRange, Prior};
 use crate::{
     Result,
-    error::{ensure, invalid, unsupported},
+    data::check_version,
+    error::{ensure, invalid},
     onnx::Model,
 };
 
-const VERSION: u64 = 1;
+const VERSION: u32 = 1;
 const MAX_GROUP: usize = 256;
 pub const MAX_FLIGHT: usize = 1000;
 
@@ -51,11 +52,7 @@ impl Metadata {
         let Some(text) = model.metadata.get("refine") else { return Ok(Self::default()) };
         let damaged = |cause| invalid!("its `refine` metadata is damaged ({cause}); export it again");
         let fields: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
-        if let Some(version) = fields["version"].as_u64().filter(|&version| version > VERSION) {
-            return Err(unsupported!(
-                "its `refine` metadata has version {version}, and this release reads {VERSION}. Upgrade refine"
-            ));
-        }
+        check_version("the `refine` metadata", fields["version"].as_u64().unwrap_or_default(), VERSION)?;
         let metadata: Self = serde_json::from_value(fields).map_err(damaged)?;
         ensure!(
             metadata.range.is_none_or(|PixelRange(low, high)| low < high && (high - low).is_finite())

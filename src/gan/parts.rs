@@ -12,7 +12,7 @@ use crate::{
     data::Stream,
     error::{ensure, invalid},
     graph::{Builder, Graph},
-    onnx::{DType, Model, Port},
+    onnx::{Model, Port},
     rewrite,
 };
 
@@ -79,14 +79,11 @@ fn split(
 ) -> Result<Option<(Network, Model)>> {
     let Some(w) = stated.map(String::from).or_else(|| cut::find(model, latent)) else { return Ok(None) };
     let both = || {
-        let before =
-            Some(model.computing([&w])).filter(|before| before.inputs.iter().any(|port| port.name == latent))?;
+        let before = Some(model.computing([&w])).filter(|before| before.input(latent).is_some())?;
         let mapping = load(before).ok()?;
         let (_, graph) = mapping.unit().ok()?;
         let sizes = Some(&graph.node(graph.outputs()[0].1).shape[1..]).filter(|sizes| matches!(sizes.len(), 1 | 2))?;
-        let batch = model.inputs.iter().find(|port| port.name == latent)?.shape.as_ref()?[0];
-        let shape = [batch].into_iter().chain(sizes.iter().copied().map(Some)).collect();
-        let port = Port { name: w.clone(), dtype: Some(DType::F32), shape: Some(shape) };
+        let port = Port::rows(&w, model.input(latent)?.batch(), sizes);
         Some((mapping, cut::synthesis(model, latent, z_shape, port)?))
     };
     let both = both();

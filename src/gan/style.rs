@@ -18,7 +18,7 @@ const BLOCK: usize = 64;
 /// Added to each variance, as a share of their mean, so that a style from a projector has finite coordinates.
 const RIDGE: f64 = 1e-3;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
 pub enum Space {
     /// The latent
     #[default]

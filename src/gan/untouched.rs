@@ -10,13 +10,16 @@ use super::{
 use crate::{
     Error, Result,
     error::{ensure, invalid, unsupported},
-    onnx::{Model, NodeProto, Tensor},
+    onnx::{Model, NodeProto, Port, Tensor},
     runtime,
 };
 
 /// Tried in order on a model that leaves its batch open. Layers that compare samples need a multiple of their group.
 const TRIAL_BATCHES: &[usize] = &[1, 2, 4, 8, 16, 32, 64];
 const MAX_FIXED_BATCH: usize = 4096;
+const MAX_FED_VALUES: usize = 1 << 27;
+/// A 4096 px RGBA image.
+const MAX_RESULT_VALUES: usize = 1 << 26;
 
 #[derive(Clone)]
 pub(super) struct Untouched {
@@ -35,24 +38,30 @@ pub(super) struct Untouched {
 
 impl Untouched {
     pub fn new(model: Model, witness: Vec<(String, ArrayD<f32>)>, class: Option<u32>) -> Result<Self> {
-        let main = model.inputs.iter().find(|port| port.name == witness[0].0);
-        let declared = main.and_then(|port| *port.shape.as_ref()?.first()?).filter(|&size| size > 0);
-        ensure!(declared <= Some(MAX_FIXED_BATCH), "its batch is fixed above the limit of {MAX_FIXED_BATCH}");
+        let declared = model.input(&witness[0].0).and_then(Port::batch).filter(|&size| size > 0);
+        let row: usize = witness.iter().map(|(_, rows)| rows.len() / rows.len_of(Axis(0))).sum();
+        let most = MAX_FIXED_BATCH.min(MAX_FED_VALUES / row.max(1));
+        ensure!(declared <= Some(most), "its batch is fixed above the limit of {most}; export it with a smaller one");
         let is_training = |node: &&NodeProto| node.get::<i64>("training_mode") == Some(1) || node.results().count() > 1;
         if let Some(node) = model.nodes.iter().filter(|node| node.is("BatchNormalization")).find(is_training) {
             return Err(unsupported!("{} is in training mode. Export the model again after `.eval()`", node.label()));
         }
         let mut loaded = Self { model, witness, class, unit: 1, frozen_noise: 0, first_block: None };
         let trials = declared.as_ref().map_or(TRIAL_BATCHES, std::slice::from_ref);
-        let unit = trials
-            .iter()
-            .map(|&unit| loaded.run(0..unit).map(|block| (unit, Some(block))))
-            .find_or_first(Result::is_ok);
-        (loaded.unit, loaded.first_block) =
-            unit.expect("there is a size to try").map_err(|error: Error| match class {
-                Some(class) if loaded.is_conditional() => error.about(format!("with --class {class}")),
-                _ => error,
-            })?;
+        runtime::check_sizes(&loaded.model, &loaded.all_feeds(0..trials[0])?)?;
+        let with_class = |error: Error| match class {
+            Some(class) if loaded.is_conditional() => error.about(format!("with --class {class}")),
+            _ => error,
+        };
+        let attempt = |&unit: &usize| loaded.run(0..unit).map(|block| (unit, Some(block)));
+        let found = match attempt(&trials[0]) {
+            Err(error @ Error::Invalid(_)) => {
+                let larger = trials[1..].iter().take_while(|&&unit| unit <= most);
+                larger.map(attempt).find(Result::is_ok).unwrap_or(Err(error))
+            }
+            first => first.map_err(runtime::blame_size),
+        };
+        (loaded.unit, loaded.first_block) = found.map_err(with_class)?;
         let mut model = loaded.model.clone();
         let frozen_noise = noise::freeze(&mut model, &loaded.all_feeds(0..loaded.unit)?, loaded.unit)?;
         Ok(Self { model, frozen_noise, first_block: loaded.first_block.filter(|_| frozen_noise == 0), ..loaded })
@@ -63,6 +72,9 @@ impl Untouched {
         let (rows, port) = (chosen.clone().count(), &self.model.outputs[0]);
         let outputs = runtime::evaluate(&self.model, &self.all_feeds(chosen)?)?;
         let values = outputs[0].floats().map_err(|error| error.about(format!("its output {port}")))?;
+        if values.len() / rows > MAX_RESULT_VALUES {
+            return Err(unsupported!("it gives {:?}, over the limit of {MAX_RESULT_VALUES} a sample", values.shape()));
+        }
         ensure!(values.iter().all(|value| value.is_finite()), "it returns NaN or infinity; check its weights");
         if values.is_empty() || !values.len().is_multiple_of(rows) {
             return Err(invalid!(

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use itertools::{Itertools, izip};
 
-use super::{Graph, Id, Native, Node, Op, Opaque, Span, Window, WindowAxis};
+use super::{Graph, Id, Native, Node, Op, Opaque, Span, Window, WindowAxis, upgrade::upgraded};
 use crate::{
     onnx::{Model, NodeProto, Port, Tensor},
     runtime,
@@ -25,7 +25,9 @@ impl Graph {
             calls: HashMap::new(),
             kernels: HashMap::new(),
         };
-        exporter.model.opsets.insert(String::new(), OPSET);
+        let opaque =
+            self.nodes().filter_map(|(_, node)| if let Op::Opaque(call, _) = &node.op { Some(call) } else { None });
+        exporter.model.opsets.insert(String::new(), opaque.map(Opaque::opset).fold(OPSET, i64::max));
         for (_, node) in self.nodes() {
             let name = exporter.value(node);
             exporter.names.push(name);
@@ -193,8 +195,15 @@ impl<'a> Exporter<'a> {
         kernel: &[usize],
         w: &Window,
     ) -> NodeProto {
-        let borders = izip!(&w.axes, sizes, kernel).map(|(axis, &size, &kernel)| {
-            let least = axis.reach(axis.output, kernel) - size as isize - axis.offset;
+        let needed = izip!(&w.axes, sizes, kernel)
+            .map(|(axis, &size, &kernel)| axis.reach(axis.output, kernel) - size as isize - axis.offset)
+            .collect_vec();
+        // A pool's pad must be smaller than its kernel, so a dilated one may have to round its size up instead.
+        let rounds_up = op == "MaxPool" && izip!(&needed, kernel).any(|(&pad, &kernel)| pad >= kernel as isize);
+        let borders = izip!(&w.axes, needed, kernel).map(|(axis, least, &kernel)| {
+            if rounds_up {
+                return (axis.offset, least.min(kernel as isize - 1));
+            }
             // Any far pad within one stride gives the same output. Devices are quickest with equal pads.
             (axis.offset, axis.offset.max(0).clamp(least, least + axis.stride as isize - 1))
         });
@@ -208,7 +217,8 @@ impl<'a> Exporter<'a> {
             }
         }
         inputs[0] = self.adjust_borders(inputs[0].clone(), sizes, &excess);
-        windowed(onnx(op, inputs), kernel, w).with("pads", pad_list(pads.into_iter()))
+        let node = windowed(onnx(op, inputs), kernel, w).with("pads", pad_list(pads.into_iter()));
+        if rounds_up { node.with("ceil_mode", 1) } else { node }
     }
 
     /// Only equal pads are written, because the CUDA provider hands any others to the CPU.
@@ -252,6 +262,8 @@ impl<'a> Exporter<'a> {
             let prefix = format!("_call{}", model.nodes.len());
             call.rename(&|name| outer.get(name).cloned().unwrap_or_else(|| format!("{prefix}/{name}")));
             call.name = Some(format!("{prefix}/{}", call.name()));
+            let (call, gained) = upgraded(call, opaque.opset(), model.opset());
+            model.weights.extend(call.input.last().cloned().zip(gained));
             for (domain, &version) in &opaque.0.opsets {
                 let written = model.opsets.entry(domain.clone()).or_insert(version);
                 *written = version.max(*written);

@@ -6,7 +6,6 @@ use itertools::Itertools;
 
 use super::{
     Builder, Graph, Op, Opaque, Origin, Var,
-    export::OPSET,
     lift::lift,
     op::OpaqueCall,
     probe::{Probe, probe},
@@ -59,24 +58,15 @@ fn translate<'g>(
         Err(reason) => reason,
     };
 
-    let mut node = node.clone();
-    let moved = move_attribute_to_input(&mut node, probe.model.opset()).map(|value| builder.constant(value));
-    let operands = node.operands().iter().filter_map(|name| values.get(name.as_str()).copied().or(moved)).collect_vec();
+    let operands = node.operands().iter().map(|name| values[name.as_str()]).collect_vec();
     let operand_shapes = operands.iter().map(|operand| operand.shape()).collect();
     let count = results.len();
-    let opaque =
-        Opaque(Arc::new(OpaqueCall { node, opsets: probe.model.opsets.clone(), operand_shapes, results, reason }));
+    let opaque = Opaque(Arc::new(OpaqueCall {
+        node: node.clone(),
+        opsets: probe.model.opsets.clone(),
+        operand_shapes,
+        results,
+        reason,
+    }));
     (0..count).map(|output| builder.add(Op::Opaque(opaque.clone(), output), &operands)).collect()
-}
-
-/// Opaque nodes are written at a later opset, where these two take an input in place of an attribute.
-fn move_attribute_to_input(node: &mut NodeProto, opset: i64) -> Option<Vec<i64>> {
-    let (name, value) = match node.op_type() {
-        "TopK" => ("k", vec![node.get("k")?]),
-        op_type if op_type.starts_with("Reduce") && opset < OPSET => ("axes", node.get("axes")?),
-        _ => return None,
-    };
-    node.attribute.retain(|attribute| attribute.name() != name);
-    node.input.push(format!("{}/{name}", node.output.concat()));
-    Some(value)
 }

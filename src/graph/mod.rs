@@ -28,6 +28,7 @@ mod probe;
 mod program;
 mod rebuild;
 mod shaping;
+mod upgrade;
 
 use std::sync::Arc;
 

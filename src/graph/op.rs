@@ -152,6 +152,11 @@ impl Opaque {
         &self.0.reason
     }
 
+    /// That of the model that it came from.
+    pub(super) fn opset(&self) -> i64 {
+        self.0.opsets.get("").copied().unwrap_or_default()
+    }
+
     fn key(&self) -> *const OpaqueCall {
         Arc::as_ptr(&self.0)
     }

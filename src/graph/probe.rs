@@ -27,6 +27,7 @@ pub(super) fn probe(model: &Model, examples: &[(&str, Tensor)]) -> Result<Probe>
     let varying = loop {
         let outputs = model.outputs.iter().map(|port| port.name.clone()).collect_vec();
         model = model.computing(outputs);
+        drop_unread_results(&mut model);
         let varying = varying_values(&model, examples)?;
         if !inline_static_branches(&mut model, &varying, examples)? {
             break varying;
@@ -69,6 +70,17 @@ pub(super) fn probe(model: &Model, examples: &[(&str, Tensor)]) -> Result<Probe>
     Ok(Probe { model, constants, varying })
 }
 
+/// These are translated only without their optional results.
+fn drop_unread_results(model: &mut Model) {
+    let outputs = model.outputs.iter().map(|port| port.name.clone());
+    let read: HashSet<String> = model.nodes.iter().flat_map(NodeProto::operands).chain(outputs).collect();
+    for node in model.nodes.iter_mut().filter(|node| node.is_any(&["Dropout", "LayerNormalization", "MaxPool"])) {
+        if node.output.iter().skip(1).all(|name| !read.contains(name)) {
+            node.output.truncate(1);
+        }
+    }
+}
+
 fn varying_values(model: &Model, examples: &[(&str, Tensor)]) -> Result<HashSet<String>> {
     let mut varying: HashSet<String> = examples.iter().map(|(name, _)| name.to_string()).collect();
     if let Some(port) = model.inputs.iter().find(|port| !varying.contains(&port.name)) {
@@ -82,8 +94,14 @@ fn varying_values(model: &Model, examples: &[(&str, Tensor)]) -> Result<HashSet<
                 node.label()
             ));
         }
-        let varies = !node.is("Shape") && !node.is("Size") && node.operands().iter().any(|name| varying.contains(name));
-        if varies && (op_type.contains("Sequence") || op_type.starts_with("Optional")) {
+        let varies = !node.is_any(&["Shape", "Size"]) && node.operands().iter().any(|name| varying.contains(name));
+        if varies && node.is_any(&["NonZero", "Compress", "Unique", "NonMaxSuppression"]) {
+            return Err(unsupported!(
+                "the size of the result of {} depends on the sample. Use `where` in place of indexing by a mask",
+                node.label()
+            ));
+        }
+        if varies && (op_type.contains("Sequence") && op_type != "ReverseSequence" || op_type.starts_with("Optional")) {
             return Err(unsupported!("{} works on sequences, not tensors. Simplify the model first", node.label()));
         }
         // What is computed from a named weight must not be folded.

@@ -9,97 +9,122 @@ use ndarray::Array2;
 
 use crate::{
     Result,
-    data::{Overwrite, Shard, check_apart, check_writable, write_atomically},
+    data::{Overwrite, Shard, write_atomically},
     error::FileContext,
-    flow::Starts,
-    gan::{Generator, SampleFormat},
+    gan::SampleFormat,
     report::{Gallery, Report},
 };
 
-pub(super) const LATENTS: &str = "latents.npz";
-pub(super) const VECTORS: &str = "samples.npy";
-const REPORT_JSON: &str = "report.json";
-const REPORT_HTML: &str = "report.html";
+pub(super) type SeedSet = rangemap::RangeInclusiveSet<u32>;
 
+/// A file that a run has one of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Part {
+    Latents,
+    Vectors,
+    Page,
+    Journal,
+    /// Says whose the folder is, until the report does.
+    Claim,
+    /// It comes last, so that it marks a finished run.
+    Report,
+}
+
+/// Shards share a folder, so each has a suffix for the names of its parts.
+#[derive(Clone, PartialEq, Eq)]
 pub(super) struct Folder {
     pub path: PathBuf,
-    pub overwrite: Overwrite,
-    format: SampleFormat,
-    shard: Option<Shard>,
+    suffix: String,
+}
+
+impl Part {
+    /// Those that say whose the others are come last.
+    pub const ALL: [Self; 6] = [Self::Latents, Self::Vectors, Self::Page, Self::Journal, Self::Claim, Self::Report];
+
+    fn name(self) -> [&'static str; 2] {
+        match self {
+            Self::Latents => ["latents", ".npz"],
+            Self::Vectors => ["samples", ".npy"],
+            Self::Page => ["report", ".html"],
+            Self::Journal => [".unfinished", ".bin"],
+            Self::Claim => [".unfinished", ".json"],
+            Self::Report => ["report", ".json"],
+        }
+    }
+
+    /// Those that a finished run leaves.
+    pub fn results(format: SampleFormat) -> impl Iterator<Item = Self> {
+        [Self::Latents, Self::Page, Self::Report].into_iter().chain(format.range().is_none().then_some(Self::Vectors))
+    }
+}
+
+/// Where a run leaves the report for people.
+pub fn report_path(folder: &Path, shard: Option<Shard>) -> PathBuf {
+    Folder::new(folder, shard).file(Part::Page)
 }
 
 fn picture_name(seed: u32) -> String {
     format!("seed{seed:04}.png")
 }
 
-/// Shards share a folder, so each has its own name for the files of a whole run.
-fn sharded(folder: &Path, name: &str, shard: Option<Shard>) -> PathBuf {
-    folder.join(shard.map_or_else(|| name.into(), |shard| name.replace('.', &format!("-{shard}."))))
-}
-
-/// Where a run leaves the report for people.
-pub fn report_path(folder: &Path, shard: Option<Shard>) -> PathBuf {
-    sharded(folder, REPORT_HTML, shard)
+fn is_shard(suffix: &str) -> bool {
+    suffix.strip_prefix('-').is_some_and(|shard| shard.replace("of", "/").parse::<Shard>().is_ok())
 }
 
 impl Folder {
-    /// Fails now if any file of the run would be refused.
-    pub fn check(path: &Path, overwrite: Overwrite, starts: &Starts, generator: &Generator) -> Result<Self> {
-        let folder = Self {
-            path: path.into(),
-            overwrite,
-            format: generator.format,
-            shard: starts.shard.map(|(shard, _)| shard),
-        };
-        for name in [LATENTS, REPORT_JSON, REPORT_HTML].into_iter().chain(folder.has_vectors().then_some(VECTORS)) {
-            check_writable(&folder.file(name), overwrite)?;
-        }
-        if !path.exists() || folder.has_vectors() {
-            return Ok(folder);
-        }
-        let (wanted, mut others) = (starts.seeds.to_set(), 0);
-        for entry in fs::read_dir(path).writing(path)? {
-            let name = entry.writing(path)?.file_name().to_string_lossy().into_owned();
-            match name.strip_prefix("seed").and_then(|rest| rest.strip_suffix(".png")?.parse().ok()) {
-                Some(seed) if wanted.contains(&seed) => check_writable(&path.join(picture_name(seed)), overwrite)?,
-                Some(_) => others += 1,
-                None => {}
-            }
-        }
-        if others > 0 && folder.shard.is_none() {
-            tracing::warn!(
-                "{} keeps {others} images of other seeds, which this run's {LATENTS} and report will not list",
-                path.display()
-            );
-        }
-        Ok(folder)
+    pub fn new(path: &Path, shard: Option<Shard>) -> Self {
+        Self { path: path.into(), suffix: shard.map(|shard| format!("-{shard}")).unwrap_or_default() }
     }
 
-    pub fn file(&self, name: &str) -> PathBuf {
-        sharded(&self.path, name, self.shard)
+    pub fn file(&self, part: Part) -> PathBuf {
+        self.path.join(part.name().join(&self.suffix))
     }
 
-    /// Fails if the run would replace one of its own inputs, or add to the real samples.
-    pub fn check_apart_from(&self, input: &Path) -> Result<()> {
-        check_apart(&self.path, &[LATENTS, VECTORS].map(|name| self.file(name)), input)
+    pub fn picture(&self, seed: u32) -> PathBuf {
+        self.path.join(picture_name(seed))
     }
 
-    /// Writes samples that are pictures, and hands back those that are not.
-    pub fn save_pictures(&self, seeds: &[u32], samples: Array2<f32>) -> Result<Option<Array2<f32>>> {
+    /// The seeds that have a picture here, and the folder as each run sees it that has a claim or a report.
+    pub fn contents(&self) -> Result<(SeedSet, Vec<Self>)> {
+        let (mut seeds, mut runs) = (SeedSet::new(), Vec::new());
+        let entries = self.path.is_dir().then(|| fs::read_dir(&self.path)).transpose().writing(&self.path)?;
+        for entry in entries.into_iter().flatten() {
+            let name = entry.writing(&self.path)?.file_name().to_string_lossy().into_owned();
+            let between = |[start, end]: [&str; 2]| name.strip_prefix(start)?.strip_suffix(end);
+            let seed = between(["seed", ".png"]).and_then(|seed| seed.parse().ok());
+            seeds.extend(seed.filter(|&seed| picture_name(seed) == name).map(|seed| seed..=seed));
+            let suffix = between(Part::Claim.name()).or(between(Part::Report.name()));
+            let suffix = suffix.filter(|suffix| suffix.is_empty() || is_shard(suffix));
+            let run = suffix.map(|suffix| Self { path: self.path.clone(), suffix: suffix.into() });
+            runs.extend(run.filter(|run| !runs.contains(run)));
+        }
+        Ok((seeds, runs))
+    }
+
+    /// A power cut can leave an empty one.
+    pub fn has_picture(&self, seed: u32) -> bool {
+        self.picture(seed).metadata().is_ok_and(|file| file.len() > 0)
+    }
+
+    /// Writes the `wanted` samples if they are pictures, and hands all back if they are not.
+    pub fn save_pictures(
+        &self,
+        format: SampleFormat,
+        seeds: &[u32],
+        samples: Array2<f32>,
+        wanted: impl Fn(u32) -> bool,
+    ) -> Result<Option<Array2<f32>>> {
         for (&seed, sample) in seeds.iter().zip(samples.rows()) {
-            let Some(picture) = self.format.to_picture(sample) else { return Ok(Some(samples)) };
-            write_atomically(&self.path.join(picture_name(seed)), self.overwrite, |file| picture.write_png(file))?;
+            let Some(picture) = format.to_picture(sample) else { return Ok(Some(samples)) };
+            if wanted(seed) {
+                write_atomically(&self.picture(seed), Overwrite::Replace, |file| picture.write_png(file))?;
+            }
         }
         Ok(None)
     }
 
-    /// The JSON comes last, so that it marks a finished run.
     pub fn save_report(&self, report: &Report, gallery: &Gallery) -> Result<()> {
-        write_atomically(&self.file(REPORT_HTML), self.overwrite, |file| report.write_html(gallery, file))?;
-        write_atomically(&self.file(REPORT_JSON), self.overwrite, |file| report.write_json(file))
-    }
-
-    pub fn has_vectors(&self) -> bool {
-        matches!(self.format, SampleFormat::Vectors { .. })
+        write_atomically(&self.file(Part::Page), Overwrite::Replace, |file| report.write_html(gallery, file))?;
+        write_atomically(&self.file(Part::Report), Overwrite::Replace, |file| report.write_json(file))
     }
 }

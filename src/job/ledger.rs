@@ -1,15 +1,12 @@
 //! The arrays with a row for each seed, gathered on disk.
 
-use std::fs;
-
 use itertools::Itertools;
 use ndarray::Array2;
 
-use super::folder::{Folder, LATENTS, VECTORS};
+use super::folder::{Folder, Part};
 use crate::{
     Result,
-    data::{NpySpool, NpzWriter, write_atomically},
-    error::FileContext,
+    data::{NpySpool, NpzWriter, Overwrite, write_atomically},
     flow::{Block, LATENTS_FORMAT, LATENTS_VERSION, LatentsMeta, Refiner, Starts},
     gan::{Generator, Tiled},
 };
@@ -37,7 +34,6 @@ pub(super) struct Ledger<'a> {
 impl<'a> Ledger<'a> {
     pub fn new(folder: &'a Folder, starts: &'a Starts, refiner: &Refiner<'a>) -> Result<Self> {
         let (path, generator) = (&folder.path, refiner.generator);
-        fs::create_dir_all(path).writing(path)?;
         let (z, w) = (Some(&generator.z_shape), generator.style.as_ref().map(|style| vec![style.layers, style.width]));
         let moved = generator.guide.as_ref().map(|guide| vec![guide.moving_size()]);
         let columns = [
@@ -86,11 +82,10 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn save(self) -> Result<()> {
-        let Folder { overwrite, .. } = self.folder;
-        if self.folder.has_vectors() {
-            write_atomically(&self.folder.file(VECTORS), *overwrite, |file| self.vectors.write_to(file))?;
+        if self.generator.format.range().is_none() {
+            write_atomically(&self.folder.file(Part::Vectors), Overwrite::Replace, |file| self.vectors.write_to(file))?;
         }
-        write_atomically(&self.folder.file(LATENTS), *overwrite, |file| {
+        write_atomically(&self.folder.file(Part::Latents), Overwrite::Replace, |file| {
             let meta = LatentsMeta {
                 prior: self.generator.prior,
                 class: self.generator.hints.class,

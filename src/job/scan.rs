@@ -9,14 +9,13 @@ use itertools::Itertools;
 
 use crate::{
     Result,
-    data::{Overwrite, Picture, SampleSet, Seeds, contact_sheet, thumbnail, write_atomically},
+    data::{Overwrite, Picture, SampleSet, Seeds, Staged, contact_sheet, thumbnail},
     error::ensure,
     flow::{Finding, Starts},
     gan::{Generator, tile_rows},
     graph::Engine,
 };
 
-const VERSION: u32 = 1;
 const MAX_ON_SHEET: usize = 400;
 
 pub struct ScanFiles {
@@ -40,7 +39,7 @@ impl ScanFiles {
         [&self.list, &self.table].into_iter().chain(&self.sheet)
     }
 
-    /// The list comes last, so that it marks a finished scan.
+    /// All appear at once, since some alone would stand in the way of the same command.
     pub fn save(
         &self,
         findings: &[Finding],
@@ -48,22 +47,22 @@ impl ScanFiles {
         engine: &Engine,
         overwrite: Overwrite,
     ) -> Result<()> {
-        write_atomically(&self.table, overwrite, |file| {
+        let table = Staged::new(&self.table, |file| {
             writeln!(file, "rank,seed,score,distance")?;
             (1..).zip(findings).try_for_each(|(rank, Finding { seed, score, distance })| {
                 writeln!(file, "{rank},{seed},{score},{}", distance.iter().format(""))
             })
         })?;
-        if let Some(path) = &self.sheet
-            && let Some(sheet) = engine.memory.retrying(|| sheet(findings, generator, engine))?
-        {
-            write_atomically(path, overwrite, |file| sheet.write_png(file))?;
-        }
-        write_atomically(&self.list, overwrite, |file| {
-            let header = format!("{} {VERSION} {}", Seeds::SCAN_HEADER, generator.hints.picture_options());
+        let picture = self.sheet.as_ref().map(|_| engine.memory.retrying(|| sheet(findings, generator, engine)));
+        let sheet = self.sheet.as_ref().zip(picture.transpose()?.flatten());
+        let sheet = sheet.map(|(path, picture)| Staged::new(path, |file| picture.write_png(file))).transpose()?;
+        let list = Staged::new(&self.list, |file| {
+            let header =
+                format!("# {} {} {}", Seeds::SCAN_FORMAT, Seeds::SCAN_VERSION, generator.hints.picture_options());
             writeln!(file, "{}", header.trim_end())?;
             writeln!(file, "{}", findings.iter().map(|finding| finding.seed).format("\n"))
-        })
+        })?;
+        sheet.into_iter().chain([table, list]).try_for_each(|file| file.commit(overwrite))
     }
 }
 

@@ -38,7 +38,7 @@ impl Tally {
             SampleFormat::Vectors { .. } => MAX_VECTORS,
         };
         Ok(Self {
-            first: Block { seeds: Vec::new(), z0: none.clone(), z: none, failed: Vec::new(), paths: Vec::new() },
+            first: Block { z0: none.clone(), z: none, ..Block::default() },
             capacity: (SCORING_WORK / pair.multiply_adds()?.max(1)).clamp(MIN_SCORED, most),
             moving: pair.generator.moving_size(),
             distance: 0.0,

@@ -11,7 +11,8 @@ use super::{Figures, bootstrap::standard_error};
 use crate::{
     Error, Result,
     data::{Overwrite, Stamped, write_atomically},
-    error::{FileContext, ensure, invalid},
+    error::{ensure, invalid},
+    limit::read_text,
 };
 
 const FORMAT: &str = "refine-baseline";
@@ -82,9 +83,7 @@ impl Baseline {
     pub fn load(path: &Path) -> Result<Self> {
         let shown = path.display();
         ensure!(path.exists(), "there is no baseline {shown}; record it with --update-baseline");
-        let small = fs::metadata(path).reading(path)?.len() <= MAX_FILE_BYTES;
-        let bytes = if small { fs::read(path).reading(path)? } else { Vec::new() };
-        let baseline = Stamped::parse(&encoding_rs::UTF_8.decode(&bytes).0, FORMAT, VERSION, path)?;
+        let baseline = Stamped::parse(&read_text(path, MAX_FILE_BYTES)?, FORMAT, VERSION, path)?;
         baseline.ok_or_else(|| {
             invalid!("{shown} is not a baseline, or is damaged. Restore or remove it, or name another file")
         })

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Contents, Embedder, Recipe, Statistics};
 use crate::{
     Progress, Result,
-    data::{Npz, Overwrite, SampleSet, through_cache},
+    data::{Digests, Npz, Overwrite, SampleSet, through_cache},
     digest,
     error::ensure,
     runtime::cache_dir,
@@ -15,7 +15,7 @@ use crate::{
 const FEATURES_REVISION: u32 = 1;
 
 pub enum Source {
-    Images { set: SampleSet, digest: String },
+    Images { set: SampleSet, digests: Digests },
     Saved { statistics: Box<Statistics>, path: PathBuf },
 }
 
@@ -35,7 +35,7 @@ impl Source {
             path.display()
         );
         set.picture(0, None)?;
-        Ok(Self::Images { digest: set.digest()?, set })
+        Ok(Self::Images { digests: set.digests()?, set })
     }
 
     pub fn path(&self) -> &Path {
@@ -60,7 +60,7 @@ impl Source {
     /// The same for a folder, its zip and the statistics saved from either, whatever the files are called.
     pub fn digest(&self) -> String {
         match self {
-            Self::Images { digest, .. } => digest.clone(),
+            Self::Images { digests, .. } => digests.in_any_order.clone(),
             Self::Saved { statistics, .. } => statistics.digest(),
         }
     }
@@ -68,16 +68,18 @@ impl Source {
     /// The statistics, from `embedder` if the source is images.
     pub fn into_statistics(self, embedder: Option<&Embedder>, progress: Progress) -> Result<Statistics> {
         match self {
-            Self::Images { set, digest } => Embedder::required(embedder)?.embed_set(&set, digest, progress),
+            Self::Images { set, digests } => {
+                Embedder::required(embedder)?.embed_set(&set, digests.in_any_order, progress)
+            }
             Self::Saved { statistics, .. } => Ok(*statistics),
         }
     }
 
     /// As [`Source::into_statistics`], through the user's cache.
     pub fn into_cached_statistics(self, embedder: Option<&Embedder>, progress: Progress) -> Result<Statistics> {
-        let Self::Images { digest, .. } = &self else { return self.into_statistics(embedder, progress) };
+        let Self::Images { digests, .. } = &self else { return self.into_statistics(embedder, progress) };
         let Recipe { weights, resize, .. } = Embedder::required(embedder)?.recipe();
-        let key = digest::of(format_args!("{FEATURES_REVISION} {weights} {resize} {digest}"));
+        let key = digest::of(format_args!("{FEATURES_REVISION} {weights} {resize} {}", digests.in_order));
         let (path, name) = (cache_dir()?.join("features").join(format!("{key}.npz")), self.path().to_owned());
         let read = |path: &Path| {
             let statistics = Statistics::read(&mut Npz::open(path)?)?;

@@ -43,7 +43,11 @@ pub(super) fn byte_length(proto: &TensorProto) -> Option<usize> {
         DataType::Float16 | DataType::Bfloat16 => 2,
         _ => 1,
     };
-    proto.dims.iter().try_fold(width, |bytes, &size| bytes.checked_mul(size.try_into().ok()?))
+    element_count(proto)?.checked_mul(width)
+}
+
+pub(super) fn element_count(proto: &TensorProto) -> Option<usize> {
+    proto.dims.iter().try_fold(1usize, |count, &size| count.checked_mul(size.try_into().ok()?))
 }
 
 fn data_type(proto: &TensorProto) -> DataType {

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    fs,
     path::Path,
 };
 
@@ -12,23 +11,20 @@ use super::{
     DType, Model, OPSETS, Port, Tensor,
     decode::decode,
     external::internalise,
+    limits::{self, MAX_BYTES},
     proto::{GraphProto, ModelProto, NodeProto, ValueInfoProto, tensor_shape_proto::dimension, type_proto},
-    scope::Inliner,
+    scope::{Inliner, MAX_DEPTH},
 };
 use crate::{
     Result,
-    error::{FileContext, ensure, invalid, unsupported},
+    error::{ensure, invalid, unsupported},
+    limit::read_bytes,
 };
-
-/// The size of the largest protobuf message.
-pub(super) const MAX_BYTES: usize = i32::MAX as usize;
 
 impl Model {
     /// Reads a file, and the external data that it names.
     pub fn load(path: &Path) -> Result<Self> {
-        let size = fs::metadata(path).reading(path)?.len();
-        ensure!(size <= MAX_BYTES as u64, "{} is over 2 GiB, which no ONNX file can be", path.display());
-        parse(fs::read(path).reading(path)?.into(), Some(path)).map_err(|error| error.about(path.display()))
+        parse(read_bytes(path, MAX_BYTES as u64)?.into(), Some(path)).map_err(|error| error.about(path.display()))
     }
 
     /// Reads a model that has no external data.
@@ -59,7 +55,9 @@ impl Model {
             if let Some(missing) = node.operands().iter().find(|name| !defined.contains(name)) {
                 return Err(invalid!("{} reads `{missing}`, which no earlier node computes", node.label()));
             }
-            defined.extend(node.results());
+            for name in node.results() {
+                ensure!(defined.insert(name), "{} computes `{name}`, which already has a value", node.label());
+            }
         }
         match self.outputs.iter().find(|port| !defined.contains(&port.name)) {
             Some(port) => Err(invalid!("no node computes its output `{}`", port.name)),
@@ -76,7 +74,11 @@ fn parse(bytes: Bytes, path: Option<&Path>) -> Result<Model> {
         _ => "it is truncated or in another format. Copy or export it again",
     };
     let not_onnx = || invalid!("not a complete ONNX model: {remedy}");
-    let file = ModelProto::decode(bytes).map_err(|_| not_onnx())?;
+    limits::check_entries(&bytes)?;
+    let file = ModelProto::decode(bytes).map_err(|cause| match cause.to_string().contains("recursion limit") {
+        true => invalid!("its graphs nest deeper than the limit of {MAX_DEPTH}"),
+        false => not_onnx(),
+    })?;
     let mut graph = file.graph.filter(|graph| !graph.output.is_empty()).ok_or_else(not_onnx)?;
 
     let imports = file.functions.iter().flat_map(|function| &function.opset_import).chain(&file.opset_import);
@@ -86,9 +88,11 @@ fn parse(bytes: Bytes, path: Option<&Path>) -> Result<Model> {
         let (oldest, newest) = OPSETS.into_inner();
         return Err(unsupported!("it uses opset {opset}; export or convert it to one from {oldest} to {newest}"));
     }
-    opsets.retain(|domain, _| domain.is_empty() || file.functions.iter().all(|f| f.domain() != domain));
+    let inlined: HashSet<&str> = file.functions.iter().map(|function| function.domain()).collect();
+    opsets.retain(|domain, _| domain.is_empty() || !inlined.contains(domain.as_str()));
     graph.node = Inliner::new(&file.functions).inline(graph.node, 0)?;
     let declared = [graph.input.clone(), graph.output.clone()].concat();
+    limits::check_weights(&graph)?;
     normalise(&mut graph, path)?;
 
     let weights = graph.initializer.into_iter().map(|weight| Ok((weight.name().into(), decode(&weight)?)));
@@ -105,6 +109,7 @@ fn parse(bytes: Bytes, path: Option<&Path>) -> Result<Model> {
     };
     model.hoist_constants()?;
     model.check_order()?;
+    limits::check_loops(&model)?;
     Ok(model)
 }
 
@@ -133,7 +138,7 @@ fn normalise(graph: &mut GraphProto, path: Option<&Path>) -> Result<()> {
     for node in &mut graph.node {
         *node = NodeProto { domain: Some(standard(node.domain()).into()), ..std::mem::take(node) };
         for attribute in &mut node.attribute {
-            if matches!(attribute.name(), "to" | "dtype") && is_float(attribute.i() as i32) {
+            if matches!(attribute.name(), "to" | "dtype" | "output_dtype") && is_float(attribute.i() as i32) {
                 attribute.i = Some(float.into());
             }
         }

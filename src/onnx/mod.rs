@@ -13,6 +13,7 @@
 
 mod decode;
 mod external;
+mod limits;
 mod load;
 mod node;
 mod save;
@@ -75,6 +76,10 @@ impl Model {
         self.weights.values().map(Tensor::len).sum()
     }
 
+    pub fn input(&self, name: &str) -> Option<&Port> {
+        self.inputs.iter().find(|port| port.name == name)
+    }
+
     /// A copy with other values for some of its weights.
     pub fn with_weights(&self, weights: &[(String, Tensor)]) -> Result<Model> {
         let mut model = self.clone();
@@ -84,6 +89,18 @@ impl Model {
             ensure!(fits, "it has no weight `{name}` of the shape {:?}", weight.shape());
         }
         Ok(model)
+    }
+
+    /// A copy that takes these values as inputs. The nodes that computed them stay, unread.
+    pub fn given(&self, values: impl IntoIterator<Item = Port>) -> Model {
+        let mut model = self.clone();
+        for port in values {
+            let results = model.nodes.iter_mut().flat_map(|node| &mut node.output);
+            results.filter(|name| **name == port.name).for_each(|name| name.push_str("/replaced"));
+            model.inputs.retain(|input| input.name != port.name);
+            model.inputs.push(port);
+        }
+        model
     }
 
     /// The part of the model that computes the named values, which become its outputs.
@@ -108,6 +125,17 @@ impl Model {
 impl Port {
     pub fn new(name: impl Into<String>, dtype: DType, shape: &[usize]) -> Self {
         Self { name: name.into(), dtype: Some(dtype), shape: Some(shape.iter().copied().map(Some).collect()) }
+    }
+
+    /// Rows of `f32` with these sizes. The `batch` may be open.
+    pub fn rows(name: impl Into<String>, batch: Option<usize>, sizes: &[usize]) -> Self {
+        let shape = [batch].into_iter().chain(sizes.iter().copied().map(Some)).collect();
+        Self { name: name.into(), dtype: Some(DType::F32), shape: Some(shape) }
+    }
+
+    /// The size of the first axis, if that is fixed.
+    pub fn batch(&self) -> Option<usize> {
+        *self.shape.as_ref()?.first()?
     }
 
     pub fn untyped(name: impl Into<String>) -> Self {

@@ -75,6 +75,10 @@ impl NodeProto {
         self.domain().is_empty() && self.op_type() == op_type
     }
 
+    pub fn is_any(&self, op_types: &[&str]) -> bool {
+        op_types.iter().any(|op_type| self.is(op_type))
+    }
+
     /// The outputs that are not left out.
     pub fn results(&self) -> impl Iterator<Item = &String> {
         self.output.iter().filter(|name| !name.is_empty())

@@ -7,7 +7,7 @@ use prost::{Message, bytes::Bytes};
 
 use super::{
     Model, NodeProto, Port, Tensor,
-    load::MAX_BYTES,
+    limits::MAX_BYTES,
     proto::{
         GraphProto, ModelProto, OperatorSetIdProto, StringStringEntryProto, TensorProto, TensorShapeProto, TypeProto,
         ValueInfoProto,
@@ -50,7 +50,8 @@ impl Model {
 
     /// A digest of the computation and the weights, wherever and however they were stored.
     pub fn fingerprint(&self) -> String {
-        let mut hasher = Hasher::new();
+        let (mut hasher, outputs) = (Hasher::new(), Vec::from_iter(self.outputs.iter().map(|port| &port.name)));
+        hasher.update(format!("{:?} {:?} {outputs:?}", self.opsets, self.inputs).as_bytes());
         for node in &self.nodes {
             hasher.update(&node.encode_length_delimited_to_vec());
         }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
+use prost::Message;
 
 use super::{
     Model,
@@ -15,13 +16,14 @@ use crate::{
 };
 
 /// Functions can call each other, so a small file could expand without end.
-const MAX_FUNCTION_DEPTH: usize = 32;
-const MAX_NODES: usize = 1_000_000;
+pub(super) const MAX_DEPTH: usize = 32;
+const MAX_NODES: usize = 100_000;
+const MAX_INLINED_BYTES: usize = 64 << 20;
 
 impl NodeProto {
     /// Every value that the node reads, with those that its subgraphs capture without listing.
     pub fn operands(&self) -> Vec<String> {
-        let captured = self.attribute.iter().filter_map(|attribute| attribute.g.as_ref()).flat_map(captures);
+        let captured = self.subgraphs().flat_map(captures);
         self.input.iter().cloned().chain(captured).filter(|name| !name.is_empty()).unique().collect()
     }
 
@@ -33,6 +35,10 @@ impl NodeProto {
         for graph in self.subgraphs_mut() {
             rename_graph(graph, new_name);
         }
+    }
+
+    pub(super) fn subgraphs(&self) -> impl Iterator<Item = &GraphProto> {
+        self.attribute.iter().filter_map(|attribute| attribute.g.as_ref())
     }
 
     pub(super) fn subgraphs_mut(&mut self) -> impl Iterator<Item = &mut GraphProto> {
@@ -81,21 +87,26 @@ fn rename_graph(graph: &mut GraphProto, new_name: &dyn Fn(&str) -> String) {
 pub(super) struct Inliner<'a> {
     functions: HashMap<(&'a str, &'a str, &'a str), &'a FunctionProto>,
     visited: usize,
+    copied_bytes: usize,
 }
 
 impl<'a> Inliner<'a> {
     pub fn new(functions: &'a [FunctionProto]) -> Self {
-        Self { functions: functions.iter().map(|f| ((f.domain(), f.name(), f.overload()), f)).collect(), visited: 0 }
+        let functions = functions.iter().map(|f| ((f.domain(), f.name(), f.overload()), f)).collect();
+        Self { functions, visited: 0, copied_bytes: 0 }
     }
 
     pub fn inline(&mut self, nodes: Vec<NodeProto>, depth: usize) -> Result<Vec<NodeProto>> {
-        ensure!(depth <= MAX_FUNCTION_DEPTH, "its functions nest deeper than the limit of {MAX_FUNCTION_DEPTH}");
+        ensure!(depth <= MAX_DEPTH, "its functions and graphs nest deeper than the limit of {MAX_DEPTH}");
         let mut inlined = Vec::new();
         for mut node in nodes {
             self.visited += 1;
             ensure!(self.visited <= MAX_NODES, "it has more than the limit of {MAX_NODES} nodes");
             if let Some(function) = self.functions.get(&(node.domain(), node.op_type(), node.overload())) {
-                let body = instantiate(function, &node, &format!("{}#{}", function.name(), self.visited));
+                // Each node of the body may take over the call's names and attributes.
+                self.copied_bytes += function.encoded_len() + function.node.len() * node.encoded_len();
+                ensure!(self.copied_bytes <= MAX_INLINED_BYTES, "its functions expand beyond the limit of 64 MiB");
+                let body = instantiate(function, &node, &format!("{:.64}#{}", function.name(), self.visited));
                 inlined.extend(self.inline(body, depth + 1)?);
                 continue;
             }

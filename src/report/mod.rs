@@ -6,9 +6,9 @@ mod scores;
 mod toy;
 mod training;
 
-use std::io;
+use std::{io, path::Path};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use html::{Exhibit, Gallery, SeedPath};
 pub use scores::ScoreReport;
@@ -16,23 +16,30 @@ pub use toy::ToyReport;
 pub use training::{Grid, TrainingReport};
 
 use crate::{
+    Result,
     data::{Mending, Stamped},
+    error::invalid,
     flow::Plan,
     gan::{Prior, Space},
+    limit::read_text,
     runtime::Device,
 };
 
-const FORMAT: &str = "refine-report";
-const VERSION: u32 = 1;
+pub(crate) const FORMAT: &str = "refine-report";
+pub(crate) const VERSION: u32 = 1;
+/// It lists the seeds.
+pub(crate) const MAX_BYTES: u64 = 256 << 20;
 
 /// The content of `report.json`. `docs/formats.md` describes each field.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
     pub generator: String,
     pub discriminator: String,
     pub real: Option<String>,
     /// How generated pictures differ from the real ones, which were converted to match.
     pub real_conversion: Option<Mending>,
+    /// A digest of all that decides a seed's sample.
+    pub recipe: String,
     pub seeds: String,
     pub count: usize,
     pub samples: String,
@@ -46,7 +53,7 @@ pub struct Report {
     pub frozen_noise: usize,
     #[serde(flatten)]
     pub plan: Plan,
-    pub gradient: &'static str,
+    pub gradient: String,
     pub device: Device,
     pub threads: usize,
     pub batch: usize,
@@ -59,7 +66,7 @@ pub struct Report {
 }
 
 /// The discriminator's mean score over the first seeds.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Scores {
     pub seeds: usize,
     pub before: f32,
@@ -67,7 +74,7 @@ pub struct Scores {
     pub real: Option<f32>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Seconds {
     pub calibration: f64,
     pub refinement: f64,
@@ -82,6 +89,11 @@ impl Scores {
 }
 
 impl Report {
+    pub fn load(path: &Path) -> Result<Self> {
+        let report = Stamped::parse(&read_text(path, MAX_BYTES)?, FORMAT, VERSION, path)?;
+        report.ok_or_else(|| invalid!("{} is not a report, or is damaged", path.display()))
+    }
+
     pub fn write_json(&self, to: impl io::Write) -> io::Result<()> {
         write_json(FORMAT, VERSION, self, to)
     }

@@ -125,7 +125,8 @@ fn render_junit(values: minijinja::Value) -> Result<String> {
 }
 
 fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    // XML forbids the last two even when they are escaped.
+    text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ")
 }
 
 fn escape_markdown(text: &str) -> String {

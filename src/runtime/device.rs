@@ -23,7 +23,7 @@ pub enum DeviceChoice {
 }
 
 /// The device that runs the models.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Device {
     #[default]
@@ -71,6 +71,9 @@ impl Device {
         if !built_in.unwrap_or(false) {
             return Some(match library.origin {
                 Origin::Explicit => "ORT_DYLIB_PATH names a build without that provider".into(),
+                Origin::Python => {
+                    "this environment's runtime lacks it; replace onnxruntime with onnxruntime-gpu".into()
+                }
                 Origin::Cache(_) => "the runtime lacks that provider; run `refine runtime install gpu`".into(),
             });
         }

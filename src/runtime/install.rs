@@ -35,6 +35,9 @@ const WHEELS: &[(Build, &str, &str, &str, &str)] = &[
     (Build::Gpu, "windows", "x86_64", "win_amd64", "882da66f936e1f560b155118c5953dc45268cd92893abb8d31a940f4d1effb36"),
 ];
 
+/// The file that says what was unpacked.
+const SEAL: &str = "seal";
+
 const OWN_COPY: &str = "set ORT_DYLIB_PATH to an ONNX Runtime library, version 1.24 or later";
 
 /// `REFINE_CACHE_DIR`, or `refine` in the user's cache folder.
@@ -70,9 +73,13 @@ impl Build {
         Ok(cache_dir()?.join("runtime").join(folder).join(name))
     }
 
-    /// This build's library, if it is in the cache.
+    /// This build's library, if it is whole in the cache. Loading a damaged one could crash.
     pub fn installed(self) -> Result<Option<PathBuf>> {
-        Ok(Some(self.library()?).filter(|path| path.is_file()))
+        let is_whole = |library: &PathBuf| {
+            fs::read_to_string(library.with_file_name(SEAL))
+                .is_ok_and(|sealed| seal(library).is_ok_and(|now| now == sealed))
+        };
+        Ok(Some(self.library()?).filter(is_whole))
     }
 
     /// This build's library, fetched first unless downloads are switched off.
@@ -80,12 +87,23 @@ impl Build {
         if offline() && self.installed()?.is_none() {
             let build = format!("{self:?}").to_lowercase();
             return Err(Error::Environment(format!(
-                "{} {PINNED_VERSION} is not in the cache and REFINE_OFFLINE is set. Run `refine runtime install {build}`, or {OWN_COPY}",
+                "{} {PINNED_VERSION} is not whole in the cache and REFINE_OFFLINE is set. Run `refine runtime install {build}`, or {OWN_COPY}",
                 self.package()
             )));
         }
         install(self)
     }
+}
+
+/// A digest of the core library, and the sizes of the providers, which are too large to read at each start.
+fn seal(library: &Path) -> io::Result<String> {
+    let mut sizes = Vec::new();
+    for entry in fs::read_dir(library.with_file_name("."))? {
+        let (name, size) = entry.and_then(|entry| Ok((entry.file_name(), entry.metadata()?.len())))?;
+        sizes.extend(name.to_string_lossy().contains("onnxruntime").then_some(size));
+    }
+    sizes.sort_unstable();
+    Ok(format!("{} {sizes:?}", blake3::Hasher::new().update_reader(File::open(library)?)?.finalize()))
 }
 
 /// Puts a build into the cache, unless it is there, and returns the path of its library.
@@ -101,15 +119,19 @@ pub fn install(build: Build) -> Result<PathBuf> {
     let lock_path = parent.join("install.lock");
     let lock = File::create(&lock_path).writing(&lock_path)?;
     lock.lock().writing(&lock_path)?;
-    if library.is_file() {
+    if build.installed()?.is_some() {
         return Ok(library);
     }
 
-    tracing::info!("ONNX Runtime is not in the cache: fetching {} {PINNED_VERSION} through pip, once", build.package());
-    let staging = tempfile::tempdir_in(parent).writing(parent)?;
+    let state = if folder.exists() { "damaged" } else { "not" };
+    tracing::info!("ONNX Runtime is {state} in the cache: fetching {} {PINNED_VERSION} through pip", build.package());
+    // A killed run may have left one.
+    fs::remove_dir_all(parent.join("staging")).ok();
+    let staging = tempfile::Builder::new().prefix("staging").rand_bytes(0).tempdir_in(parent).writing(parent)?;
     let wheel = download(build, staging.path())?;
     let unpacked = staging.path().join("unpacked");
-    unpack(&wheel, &unpacked).writing(&unpacked)?;
+    let sealed = || seal(&unpacked.join(library.file_name().unwrap_or_default()));
+    unpack(&wheel, &unpacked).and_then(|()| fs::write(unpacked.join(SEAL), sealed()?)).writing(&unpacked)?;
     if folder.exists() {
         fs::remove_dir_all(folder).writing(folder)?;
     }

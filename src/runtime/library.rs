@@ -13,7 +13,7 @@ use ort::{
     memory::{AllocationDevice, AllocatorType, MemoryInfo, MemoryType},
 };
 
-use super::Build;
+use super::{Build, python};
 use crate::{Error, Result};
 
 /// The ONNX Runtime that this process uses.
@@ -28,6 +28,8 @@ pub struct Library {
 pub enum Origin {
     /// Named by `ORT_DYLIB_PATH`.
     Explicit,
+    /// That of the Python environment into which pip installed this program.
+    Python,
     Cache(Build),
 }
 
@@ -36,11 +38,15 @@ static LOADED: OnceLock<Library> = OnceLock::new();
 static LOADING: Mutex<()> = Mutex::new(());
 
 impl Library {
-    /// The library that would be loaded, if there is one: `ORT_DYLIB_PATH`, the cached GPU build, the cached CPU build.
+    /// The library that would be loaded, if there is one: `ORT_DYLIB_PATH`, that of a wheel's environment, the cached
+    /// GPU build, the cached CPU build.
     pub fn locate() -> Result<Option<(PathBuf, Origin)>> {
         if let Some(path) = env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()).map(PathBuf::from) {
             // A bare name that is no file here is left to the system's search path.
             return Ok(Some((path.canonicalize().unwrap_or(path), Origin::Explicit)));
+        }
+        if let Some(path) = python::library() {
+            return Ok(Some((path, Origin::Python)));
         }
         for build in [Build::Gpu, Build::Cpu] {
             if let Some(path) = build.installed()? {
@@ -65,7 +71,7 @@ impl Library {
             return Ok(library);
         }
         let (path, origin) = match Self::locate()? {
-            Some((path, origin)) if origin != Origin::Cache(Build::Cpu) => (path, origin),
+            Some((path, origin)) if origin != Origin::Cache(Build::Cpu) || build == Build::Cpu => (path, origin),
             _ => (build.require()?, Origin::Cache(build)),
         };
         let library = Self::load(path, origin)?;
@@ -78,7 +84,8 @@ impl Library {
         unsafe { env::set_var("ORT_DISABLE_TELEMETRY", "1") };
         let remedy = match origin {
             Origin::Explicit => "Point ORT_DYLIB_PATH at the library file, version 1.24 or later, or unset it",
-            Origin::Cache(_) => "If the file is damaged, delete it and it will be fetched again",
+            Origin::Python => "Run `pip install --upgrade 'onnxruntime>=1.24'`, or set ORT_DYLIB_PATH",
+            Origin::Cache(_) => "Set ORT_DYLIB_PATH to a build for this system, version 1.24 or later",
         };
         let failed = |cause: String| Error::Environment(format!("cannot load ONNX Runtime: {cause}. {remedy}"));
         // Failures come back as errors, so the runtime's log would only repeat them.

@@ -19,8 +19,10 @@ mod gpu;
 mod install;
 mod library;
 mod precision;
+mod python;
 mod resident;
 mod session;
+mod sizes;
 
 pub use captured::GpuSession;
 pub use custom::{Kernel, Threads, calling};
@@ -31,3 +33,4 @@ pub use library::{Library, Origin};
 pub use precision::Precision;
 pub use resident::Resident;
 pub use session::{Session, SessionOptions, evaluate, evaluate_with};
+pub use sizes::{blame_size, check_sizes};

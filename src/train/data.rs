@@ -7,6 +7,7 @@ use super::Settings;
 use crate::{
     Result,
     data::{Mending, PictureShape, RandomState, SampleSet, Stream},
+    digest,
     error::{ensure, invalid},
     flow::Real,
     gan::{Generator, Hints, Pair, PixelRange, SampleFormat},
@@ -147,13 +148,7 @@ impl<'a> Data<'a> {
     }
 
     fn read(&self, indices: &[usize]) -> Result<Array2<f32>> {
-        let samples = rows(self.engine.map(indices, |&index| self.format.read(self.set, index, self.mending))?);
-        ensure!(
-            samples.iter().all(|value| value.is_finite()),
-            "{} has NaN or infinite values",
-            self.set.path().display()
-        );
-        Ok(samples)
+        Ok(rows(self.engine.map(indices, |&index| self.format.read(self.set, index, self.mending))?))
     }
 
     /// The training samples, and the held-out ones.
@@ -161,9 +156,9 @@ impl<'a> Data<'a> {
         [self.training.len(), self.held_out.len()]
     }
 
-    /// Changes with any sample.
+    /// Changes with any sample, and with which are trained on.
     pub fn digest(&self) -> Result<String> {
-        self.set.digest()
+        Ok(digest::of(format_args!("{} {} {:?}", self.set.digests()?.in_order, self.mending, self.training)))
     }
 
     /// Some of the training samples, which are in a random order.

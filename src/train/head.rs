@@ -9,7 +9,7 @@ use crate::{
     fit::Leading,
     gan::{Pair, matrix},
     graph::Builder,
-    onnx::{DType, Model, NodeProto, Port},
+    onnx::{Model, NodeProto, Port},
     runtime,
 };
 
@@ -53,6 +53,6 @@ pub(super) fn attach(model: &mut Model, pair: &Pair, outputs: usize, seed: u32) 
     // Before the last layer, for readers that take the last node to be the score.
     let nodes = [NodeProto::new("Flatten", [&last.input[0]], [&flat]), product];
     model.nodes.splice(place..place, nodes);
-    model.outputs.push(Port { name: name.clone(), dtype: Some(DType::F32), shape: Some(vec![None, Some(outputs)]) });
+    model.outputs.push(Port::rows(&name, None, &[outputs]));
     Ok(name)
 }

@@ -9,6 +9,7 @@ use crate::{
     Result,
     error::{FileContext, ensure, invalid},
     gan::{Flight, MAX_FLIGHT},
+    limit::read_text,
     runtime::Precision,
 };
 
@@ -191,13 +192,7 @@ impl Recipe {
 impl Choices {
     /// Reads a TOML file whose keys are the flags' names.
     pub fn load(path: &Path) -> Result<Self> {
-        ensure!(
-            path.metadata().reading(path)?.len() <= MAX_FILE_BYTES,
-            "{} is over the limit of 1 MiB",
-            path.display()
-        );
-        let bytes = std::fs::read(path).reading(path)?;
-        let table: toml::Table = toml::from_str(&encoding_rs::UTF_8.decode(&bytes).0).reading(path)?;
+        let table: toml::Table = toml::from_str(&read_text(path, MAX_FILE_BYTES)?).reading(path)?;
         let mut plain = toml::Table::new();
         for (key, value) in table {
             let name = key.to_lowercase().replace('_', "-");

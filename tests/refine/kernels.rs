@@ -32,7 +32,7 @@ fn channels() -> impl Strategy<Value = usize> {
 }
 
 /// One step of a random computation on pictures, from two earlier values.
-fn combine<'g>(kind: u8, a: Var<'g>, b: Var<'g>, seed: u32) -> Var<'g> {
+pub fn combine<'g>(kind: u8, a: Var<'g>, b: Var<'g>, seed: u32) -> Var<'g> {
     let (constant, shape) = (|shape: &[usize]| a.builder().constant(random(seed, shape)), a.shape());
     let same = a.window(&[3, 3], 1, &[1, 1]);
     let axes: [&[usize]; 5] = [&[1], &[2, 3], &[1, 2, 3], &[3], &[0]];

@@ -15,8 +15,10 @@ fn count(graph: &Graph, test: impl Fn(&Op) -> bool) -> usize {
     graph.nodes().filter(|(_, node)| !node.constant && test(&node.op)).count()
 }
 
-/// Each layer gives `[2, 8, 4, 6]`.
-fn layer<'g>(x: Var<'g>, kind: u8, seed: u32) -> Var<'g> {
+pub const SHAPE: [usize; 4] = [2, 8, 4, 6];
+
+/// Each layer gives [`SHAPE`].
+pub fn layer<'g>(x: Var<'g>, kind: u8, seed: u32) -> Var<'g> {
     let weight = |shape: &[usize]| x.builder().constant(random(seed, shape) * 0.2);
     let same = x.window(&[3, 3], 1, &[1, 1]);
     match kind {
@@ -59,7 +61,7 @@ fn modulated<'g>(x: Var<'g>, kernel: Var<'g>, swapped: bool) -> Var<'g> {
     x.reshape(&[1, 16, 4, 6]).conv(weight, window).reshape(&x.shape())
 }
 
-fn decorate<'g>(y: Var<'g>, (operation, shape): (u8, usize), seed: u32) -> Var<'g> {
+pub fn decorate<'g>(y: Var<'g>, (operation, shape): (u8, usize), seed: u32) -> Var<'g> {
     let shapes: [&[usize]; 6] = [&[], &[8, 1, 1], &[1, 8, 1, 1], &[6], &[8, 4, 6], &[2, 8, 1, 1]];
     let constant = y.builder().constant(random(seed, shapes[shape]).abs() + 0.5);
     [
@@ -75,17 +77,21 @@ fn decorate<'g>(y: Var<'g>, (operation, shape): (u8, usize), seed: u32) -> Var<'
     ][operation as usize]
 }
 
-fn with_gradient(graph: &Graph) -> Graph {
+pub fn cotangent() -> ndarray::ArrayD<f32> {
+    random(6, &SHAPE)
+}
+
+pub fn with_gradient(graph: &Graph) -> Graph {
     let builder = Builder::new();
-    let x = builder.input("x", &[2, 8, 4, 6]);
+    let x = builder.input("x", &SHAPE);
     let y = builder.inline(graph, &[x]).unwrap()[0];
-    builder.finish([("y", y), ("slope", gradient(y * builder.constant(random(6, &y.shape())), x).unwrap())])
+    builder.finish([("y", y), ("slope", gradient(y * builder.constant(cotangent()), x).unwrap())])
 }
 
 #[test]
 fn resampling_is_folded_into_convolutions() {
     let builder = Builder::new();
-    let plain = builder.finish([("y", layer(builder.input("x", &[2, 8, 4, 6]), 7, 1))]);
+    let plain = builder.finish([("y", layer(builder.input("x", &SHAPE), 7, 1))]);
     let fast = rewrite::before_differentiation(&plain).unwrap();
     assert_eq!(count(&fast, |op| matches!(op, Op::Upsample(_) | Op::Downsample(_))), 0);
     assert!(2 * fast.multiply_adds() < plain.multiply_adds());
@@ -99,13 +105,13 @@ proptest! {
         layers in prop::collection::vec((0..10u8, prop::collection::vec((0..9u8, 0..6usize), 0..5)), 1..3)
     ) {
         let builder = Builder::new();
-        let mut y = builder.input("x", &[2, 8, 4, 6]);
+        let mut y = builder.input("x", &SHAPE);
         for (seed, (kind, decorations)) in (0..).zip(layers) {
             y = (10 * seed..).zip(decorations).fold(layer(y, kind, seed), |y, (seed, each)| decorate(y, each, seed));
         }
         let plain = builder.finish([("y", y)]);
         let early = with_gradient(&rewrite::before_differentiation(&plain).unwrap());
-        let run = |graph: &Graph| graph.evaluate(&[("x", random(5, &[2, 8, 4, 6]).into())]).unwrap();
+        let run = |graph: &Graph| graph.evaluate(&[("x", random(5, &SHAPE).into())]).unwrap();
         let expected = run(&with_gradient(&plain));
         for fast in [rewrite::for_device(&early, Device::Cpu, Default::default()), rewrite::subpixel::replace_transposed_convolutions(&early)] {
             for (fast, plain) in run(&fast.unwrap()).iter().zip(&expected) {

@@ -57,7 +57,7 @@ fn a_wheel_with_another_checksum_is_not_installed() {
 
 #[test]
 #[ignore = "downloads the runtime"]
-fn two_first_runs_at_once_fetch_it_once() {
+fn two_first_runs_at_once_fetch_it_once_and_a_damaged_copy_again() {
     let desk = dcgan();
     let logs = thread::scope(|scope| {
         let start = |out| {
@@ -68,6 +68,10 @@ fn two_first_runs_at_once_fetch_it_once() {
     });
     assert_eq!(logs.concat().matches("fetching").count(), 1, "{logs:?}");
     assert_eq!(desk.read("a/seed0000.png"), desk.read("b/seed0000.png"));
+
+    let library = glob::glob(desk.path("cache/runtime/*/*onnxruntime.*").to_str().unwrap()).unwrap().flatten().last();
+    fs::File::options().write(true).open(library.unwrap()).unwrap().set_len(1 << 20).unwrap();
+    fresh(&desk, "PAIR --out c").assert().success();
 }
 
 #[test]

@@ -27,11 +27,11 @@ fn shards_in_one_folder_give_the_images_of_one_run() {
 }
 
 #[test]
-fn a_shard_may_be_empty_but_not_out_of_range_or_repeated_unasked() {
+fn a_shard_may_be_empty_but_not_out_of_range_or_overlap_another() {
     let desk = dcgan();
     assert!(desk.succeeds("PAIR --seeds 0-1 --out out --shard 1/3").contains("no seeds"));
     desk.succeeds("PAIR --seeds 0-1 --out out --shard 2/3");
-    desk.fails("PAIR --seeds 0-1 --out out --shard 2/3", 2, "already exists");
+    desk.fails("PAIR --seeds 0-1 --out out --shard 1/2", 2, "other seeds or shards");
     for shard in ["4/3", "0/0", "2", "a/b"] {
         desk.fails(&format!("PAIR --out out --shard {shard}"), 2, "like 3/8");
     }

@@ -194,6 +194,22 @@ fn an_eight_bit_output_is_refined_as_the_floats_behind_it() {
 }
 
 #[test]
+fn levels_may_be_clipped_as_integers() {
+    let bytes = desk(|g| {
+        g.weights.extend(
+            [("gain", 127.5f32.into()), ("black", 0i32.into()), ("white", 255i32.into())]
+                .map(|(name, value)| (name.into(), value)),
+        );
+        let levels = [node("Mul", "y gain", "scaled"), node("Add", "scaled gain", "levels")];
+        let cast = |from, to, dtype: DType| node("Cast", from, to).with("to", i64::from(dtype.to_onnx()));
+        let whole = [cast("levels", "whole", DType::I32), node("Clip", "whole black white", "clipped")];
+        g.outputs[0].dtype = Some(DType::U8);
+        append(g, [&levels[..], &whole, &[cast("clipped", "bytes", DType::U8)]].concat());
+    });
+    assert!(bytes.succeeds("inspect PAIR").contains("from -1 to 1"));
+}
+
+#[test]
 fn an_empty_label_and_an_open_truncation_are_filled() {
     let open = desk(|g| {
         g.inputs.extend([port("c", &[0, 1]), port("truncation_psi", &[1])]);

@@ -1,9 +1,9 @@
 //! Small models, and ways to run the binary and compare results.
 
 use std::{
-    ffi::OsStr,
     fs,
     path::{Path, PathBuf},
+    process,
 };
 
 use assert_cmd::Command;
@@ -16,6 +16,8 @@ use gan_refine::{
 use ndarray::{Array2, ArrayD, Axis};
 use npyz::WriterBuilder;
 use tempfile::TempDir;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_refine");
 
 /// Relative errors, by what is compared.
 pub mod tolerance {
@@ -174,9 +176,24 @@ impl Desk {
 
     /// The word `PAIR` stands for `--gen g.onnx --disc d.onnx`.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_refine"));
+        self.process(line).into()
+    }
+
+    pub fn process(&self, line: &str) -> process::Command {
+        self.through(process::Command::new(BINARY), line)
+    }
+
+    /// Under the `limits` that a shell command sets.
+    #[cfg(unix)]
+    pub fn limited(&self, limits: &str, line: &str) -> Command {
+        let mut shell = process::Command::new("sh");
+        shell.args(["-c", &format!("{limits}; exec \"$0\" \"$@\""), BINARY]);
+        self.through(shell, line).into()
+    }
+
+    fn through(&self, mut command: process::Command, line: &str) -> process::Command {
         let line = line.replace("PAIR", "--gen g.onnx --disc d.onnx");
-        command.env("REFINE_NO_CACHE", "1").current_dir(self.0.path()).args(line.split_whitespace().map(OsStr::new));
+        command.env("REFINE_NO_CACHE", "1").current_dir(self.0.path()).args(line.split_whitespace());
         command
     }
 

@@ -16,9 +16,9 @@ use super::{
 };
 use crate::{
     Progress, Result,
-    data::{Mending, Overwrite, Stamped, Stream, through_cache, write_atomically},
+    data::{Mending, Npz, NpzWriter, Overwrite, Stream, through_cache, write_atomically},
     digest,
-    error::{FileContext, ensure},
+    error::ensure,
     gan::{Pair, PixelRange, Prior, Space},
     graph::Engine,
 };
@@ -66,13 +66,12 @@ pub fn diagnose(pair: &mut Pair, real: Option<&mut Real>, settings: &Settings, e
         let (models, real) = (trained.fingerprint(), real.digest(pair, count)?);
         let key =
             digest::of(format_args!("{REVISION} {models} {} {} {count} {real}", generator.prior, generator.format));
-        Ok(cache.join(format!("{key}.json")))
+        Ok(cache.join(format!("{key}.npz")))
     };
-    let read = |path: &Path| Stamped::parse(&std::fs::read_to_string(path).reading(path)?, FORMAT, VERSION, path);
+    // An archive, for its checksum.
+    let read = |path: &Path| Npz::open(path)?.meta(FORMAT, VERSION);
     let save = |findings: &Findings, path: &Path| {
-        write_atomically(path, Overwrite::Replace, |file| {
-            Ok(serde_json::to_writer(file, &Stamped::new(FORMAT, VERSION, findings))?)
-        })
+        write_atomically(path, Overwrite::Replace, |file| NpzWriter::new(file, FORMAT, VERSION, findings)?.finish())
     };
     let retiled = || Ok(Context { tile: trained.tile(engine, settings.batch)?, ..context });
     let examined = || engine.memory.retrying(|| examine(&retiled()?, real));

@@ -22,7 +22,7 @@ pub(super) const FAMILY: Family = &[
         Some((site.x()? * site.get("alpha").unwrap_or(0.2) + site.get("beta").unwrap_or(0.5)).clip(0.0, 1.0))
     }),
     (&["HardSwish"], |site| site.x().map(|x| x * (x / 6.0 + 0.5).clip(0.0, 1.0))),
-    (&["Softmax", "LogSoftmax"], softmax),
+    (&["Softmax", "LogSoftmax", "Hardmax"], softmax),
 ];
 
 fn elu(x: Var<'_>, depth: f32, width: f32) -> Var<'_> {
@@ -44,6 +44,17 @@ fn gelu<'g>(site: &Site<'_, 'g>) -> Option<Var<'g>> {
 fn softmax<'g>(site: &Site<'_, 'g>) -> Option<Var<'g>> {
     let x = site.x()?;
     // Before opset 13, everything from the axis on is one distribution.
-    let axes = if site.opset < 13 { (site.axis("axis", 1)?..x.rank()).collect() } else { vec![site.axis("axis", -1)?] };
-    Some(if site.name == "Softmax" { x.softmax(&axes) } else { x - x.log_sum_exp(&axes) })
+    let axes: Vec<_> =
+        if site.opset < 13 { (site.axis("axis", 1)?..x.rank()).collect() } else { vec![site.axis("axis", -1)?] };
+    Some(match site.name {
+        "Softmax" => x.softmax(&axes),
+        "LogSoftmax" => x - x.log_sum_exp(&axes),
+        _ => first_maximum(x.merge_axes(axes[0]..axes[0] + axes.len()), axes[0]).reshape(site.shape()),
+    })
+}
+
+fn first_maximum(x: Var<'_>, axis: usize) -> Var<'_> {
+    let countdown = x.builder().constant(ndarray::Array1::range(x.size(axis) as f32, 0.0, -1.0)).along(axis, x.rank());
+    let ranks = x.indicator("Equal", x.max_along(&[axis])) * countdown;
+    ranks.indicator("Equal", ranks.max_along(&[axis]))
 }

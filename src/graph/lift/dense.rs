@@ -8,7 +8,7 @@ pub(super) const FAMILY: Family = &[(&["MatMul"], matmul), (&["Gemm"], gemm)];
 fn matmul<'g>(site: &Site<'_, 'g>) -> Option<Var<'g>> {
     let (a, b) = (site.x()?, site.input(1)?);
     let a = if a.rank() == 1 { a.rows(1) } else { a };
-    let b = if b.rank() == 1 { b.rows(b.size(0)) } else { b };
+    let b = if b.rank() == 1 { b.along(0, 2) } else { b };
     Some(a.matmul(b).reshape(site.shape()))
 }
 

@@ -3,7 +3,10 @@
 use itertools::{Itertools, izip};
 
 use super::{Family, Site};
-use crate::graph::{Span, Var};
+use crate::{
+    graph::{Span, Var},
+    onnx::DType,
+};
 
 pub(super) const FAMILY: Family = &[(&["Pad"], pad)];
 
@@ -27,6 +30,8 @@ fn pad<'g>(site: &Site<'_, 'g>) -> Option<Var<'g>> {
     }
     let is_zero = |value: &Var| value.literal().is_some_and(|value| value.bytes().iter().all(|&byte| byte == 0));
     Some(match value.filter(|value| !is_zero(value)) {
+        // The runtime has no Where for these.
+        Some(_) if matches!(x.dtype(), DType::Bool | DType::I8) => return None,
         Some(value) => x.builder().full(&x.shape(), 1.0).pad(&pads).zip("Greater", 0.0).select(x.pad(&pads), value),
         None => x.pad(&pads),
     })

@@ -4,7 +4,7 @@
 //! it, so none of the many coordinate and rounding rules is written again here.
 
 use itertools::Itertools;
-use ndarray::{Array2, Ix2};
+use ndarray::{Array2, Axis, Ix2};
 
 use super::{Family, Site};
 use crate::{
@@ -14,6 +14,9 @@ use crate::{
 };
 
 pub(super) const FAMILY: Family = &[(&["Resize", "Upsample"], resize)];
+
+/// The matrices grow with the square of this.
+const MAX_SIDE: usize = 8192;
 
 const SAMPLING: &[&str] = &[
     "mode",
@@ -30,13 +33,18 @@ fn resize<'g>(site: &Site<'_, 'g>) -> Option<Var<'g>> {
     let crops = site.text("coordinate_transformation_mode", "") == "tf_crop_and_resize";
     let mut x = site.x().filter(|_| !crops && site.text("keep_aspect_ratio_policy", "stretch") == "stretch")?;
     let scales = scales(site, x.rank())?;
+    // The runtime copies a value whose shape stays, whatever the scales are.
+    if x.shape() == site.shape() {
+        return Some(x);
+    }
     let mut repeats = vec![1; x.rank()];
     for (axis, (&output, scale)) in site.shape().iter().zip(scales).enumerate() {
         let size = x.size(axis);
         if size == output && scale.is_none_or(|scale| scale == 1.0) {
             continue;
         }
-        let matrix = interpolation_matrix(site, size, output, scale)?;
+        let is_affordable = (1..=MAX_SIDE).contains(&size) && output <= MAX_SIDE;
+        let matrix = is_affordable.then(|| interpolation_matrix(site, size, output, scale))??;
         let factor = (output / size).max(1);
         let only_repeats = matrix.indexed_iter().all(|((from, to), &weight)| weight == f32::from(to / factor == from));
         if only_repeats && axis >= 2 && output == size * factor {
@@ -64,9 +72,11 @@ fn scales(site: &Site, rank: usize) -> Option<Vec<Option<f32>>> {
 
 /// `[size, output]`: the weight of each input element in each output element.
 fn interpolation_matrix(site: &Site, size: usize, output: usize, scale: Option<f32>) -> Option<Array2<f32>> {
+    // Another axis changes where this one does not, or the runtime would only copy.
+    let across = if size == output { 2.0 } else { 1.0 };
     let (operands, target): (&[&str], Tensor) = match scale {
-        Some(scale) if site.opset < 11 => (&["x", "target"], vec![1.0, 1.0, scale, 1.0].into()),
-        Some(scale) => (&["x", "none", "target"], vec![1.0, 1.0, scale, 1.0].into()),
+        Some(scale) if site.opset < 11 => (&["x", "target"], vec![1.0, 1.0, scale, across].into()),
+        Some(scale) => (&["x", "none", "target"], vec![1.0, 1.0, scale, across].into()),
         None => (&["x", "none", "none", "target"], vec![size as i64, 1, output as i64, 1].into()),
     };
     let mut node = NodeProto::new(site.name, operands.iter().copied(), ["y"]);
@@ -80,5 +90,5 @@ fn interpolation_matrix(site: &Site, size: usize, output: usize, scale: Option<f
     };
     let identity = Array2::<f32>::eye(size).into_shape_with_order((size, 1, size, 1)).ok()?;
     let resized = runtime::evaluate(&model, &[("x", identity.into())]).ok()?;
-    resized[0].floats().ok()?.to_shape(Ix2(size, output)).ok().map(|matrix| matrix.into_owned())
+    resized[0].floats().ok()?.index_axis(Axis(3), 0).to_shape(Ix2(size, output)).ok().map(|matrix| matrix.into_owned())
 }

@@ -61,6 +61,15 @@ fn window(site: &Site, kernel: &[usize]) -> Option<(Window, Vec<(usize, usize)>)
     let (strides, dilations) = (list("strides", 1, rank), list("dilations", 1, rank));
     let (listed, extra) = (list("pads", 0, 2 * rank), list("output_padding", 0, rank));
     let (mode, shaped) = (site.text("auto_pad", "NOTSET"), site.get::<Vec<i64>>("output_shape").is_some());
+    // Here the runtime departs from the standard, and the model is held to the runtime.
+    let departs = |i: usize| match site.name {
+        "ConvTranspose" => false,
+        "Conv" => site.shape()[i + 2].saturating_sub(1) * strides[i] + (kernel[i] - 1) * dilations[i] + 3 < sizes[i],
+        _ => dilations[i] > 1,
+    };
+    if mode.starts_with("SAME") && (0..rank).any(departs) {
+        return None;
+    }
 
     let (axes, pads) = (0..rank)
         .map(|i| {

@@ -11,7 +11,10 @@ use ndarray::Array2;
 
 use crate::{
     Result,
-    data::{FolderLock, NpyArray, Overwrite, Stamped, check_apart, check_writable, grid, write_atomically, write_npy},
+    data::{
+        FolderLock, NpyArray, Overwrite, Stamped, check_apart, check_writable, clear_partials, grid, write_atomically,
+        write_npy,
+    },
     error::FileContext,
     gan::SampleFormat,
     report::{Grid, TrainingReport},
@@ -71,6 +74,7 @@ impl Folder {
         if self.lock.is_none() {
             self.lock = Some(FolderLock::take(&self.path)?);
         }
+        clear_partials(&self.path.join(GRIDS))?;
         self.save_checkpoint(checkpoint)?;
         let is_stale = |file: &PathBuf| {
             let name = file.file_name().unwrap_or_default().to_string_lossy();

@@ -74,7 +74,6 @@ impl<'a> Meter<'a> {
         means
     }
 
-    /// One plain line, which also serves where there is no terminal.
     pub fn announce(&self, Entry { step, seconds, losses, validation, .. }: &Entry) {
         let verdict = validation.map(|verdict| {
             let [new, old] = [verdict.gain, verdict.best].map(|gain| 100.0 * gain);

@@ -1,17 +1,20 @@
 //! Named weights from a safetensors file.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use ndarray::ArrayD;
 use safetensors::{Dtype, SafeTensors};
 
 use crate::{
     Result, digest,
-    error::{FileContext, invalid},
+    error::invalid,
     graph::{Builder, Var},
+    limit::read_bytes,
     metrics::hub::WEIGHTS_FILE,
     onnx::Tensor,
 };
+
+const MAX_FILE_BYTES: u64 = 1 << 30;
 
 pub(in crate::metrics) struct Weights {
     tensors: BTreeMap<String, Tensor>,
@@ -21,7 +24,7 @@ pub(in crate::metrics) struct Weights {
 impl Weights {
     pub fn load(path: &Path) -> Result<Self> {
         let file = if path.is_dir() { path.join(WEIGHTS_FILE) } else { path.into() };
-        Self::parse(&fs::read(&file).reading(&file)?, &file.display().to_string())
+        Self::parse(&read_bytes(&file, MAX_FILE_BYTES)?, &file.display().to_string())
     }
 
     /// Keeps the `f32` tensors. The others are counters that inference does not use.

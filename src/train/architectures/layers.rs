@@ -2,7 +2,7 @@
 
 use crate::{
     data::RandomState,
-    onnx::{DType, Model, NodeProto, Port, Tensor},
+    onnx::{Model, NodeProto, Port, Tensor},
 };
 
 const OPSET: i64 = 17;
@@ -19,26 +19,24 @@ pub(super) struct Value {
     pub width: usize,
 }
 
-fn batch_of(name: &str, sizes: &[usize]) -> Port {
-    let shape = [None].into_iter().chain(sizes.iter().copied().map(Some)).collect();
-    Port { name: name.into(), dtype: Some(DType::F32), shape: Some(shape) }
-}
-
 pub(super) fn ints(values: &[usize]) -> Vec<i64> {
     values.iter().map(|&value| value as i64).collect()
 }
 
 impl Layers {
     pub fn new(input: &str, sizes: &[usize], random: RandomState) -> (Self, Value) {
-        let model =
-            Model { inputs: vec![batch_of(input, sizes)], opsets: [(String::new(), OPSET)].into(), ..Model::default() };
+        let model = Model {
+            inputs: vec![Port::rows(input, None, sizes)],
+            opsets: [(String::new(), OPSET)].into(),
+            ..Model::default()
+        };
         (Self { model, random }, Value { name: input.into(), width: sizes[0] })
     }
 
     /// The last value becomes the output.
     pub fn finish(mut self, output: &str, sizes: &[usize]) -> Model {
         self.model.nodes.last_mut().into_iter().for_each(|node| node.output = vec![output.into()]);
-        Model { outputs: vec![batch_of(output, sizes)], ..self.model }
+        Model { outputs: vec![Port::rows(output, None, sizes)], ..self.model }
     }
 
     /// Adds a node that reads `x` and then some named constants. `attributes` completes it.

@@ -1,7 +1,7 @@
 //! The table of cases. An input named `_` is left out.
 
 use gan_refine::onnx::{NodeProto, Tensor};
-use ndarray::array;
+use ndarray::{Array4, array};
 
 use super::{Case, case};
 use crate::support::node;
@@ -53,6 +53,7 @@ pub fn pointwise() -> Vec<Case> {
         case([node("Clip", "x _ high", "y")]).input("x", &[9]).constant("high", 0.6f32),
         case([node("Clip", "x low", "y")]).input("x", &[9]).input("low", &[]),
         case([node("Dropout", "x", "y mask").with("ratio", 0.3)]).input("x", &[4]).opset(10),
+        case([node("Dropout", "x", "y mask").with("ratio", 0.3)]).input("x", &[4]).opset(9),
     ]);
     cases
 }
@@ -74,6 +75,9 @@ pub fn activations() -> Vec<Case> {
     for op in ["Softmax", "LogSoftmax"] {
         cases.extend([on_image(unary(op)), on_image(unary(op)).opset(11), on_image(unary(op).with("axis", 1))]);
     }
+    cases.extend(
+        [11, 13].map(|opset| case([node("Hardmax", "x", "h"), node("Mul", "x h", "y")]).input("x", IMAGE).opset(opset)),
+    );
     cases
 }
 
@@ -250,6 +254,7 @@ pub fn pooling() -> Vec<Case> {
             on_image(pool([2, 2], [1, 2]).with("dilations", vec![2, 1])).opset(19),
         ]);
     }
+    let dilated = unary("MaxPool").with("kernel_shape", vec![3]).with("strides", vec![2]).with("dilations", vec![2]);
     let counting = unary("AveragePool")
         .with("kernel_shape", vec![3, 3])
         .with("count_include_pad", 1)
@@ -257,6 +262,8 @@ pub fn pooling() -> Vec<Case> {
     cases.extend([
         on_image(counting.clone()),
         on_image(counting.with("strides", vec![2, 2]).with("ceil_mode", 1)).opset(19),
+        on_image(node("MaxPool", "x", "y unread").with("kernel_shape", vec![2, 2])),
+        case([dilated.with("pads", vec![2, 2]).with("ceil_mode", 1)]).input("x", &[1, 2, 6]),
     ]);
     cases
 }
@@ -271,6 +278,8 @@ pub fn resizing() -> Vec<Case> {
         scaled(node("Resize", "x roi scales", "y"), 2.0, 2.0).constant("roi", Vec::<f32>::new()).opset(11),
         scaled(by_scales("nearest"), 1.7, 0.5),
         scaled(by_scales("cubic"), 2.0, 1.0),
+        scaled(by_scales("linear"), 2.0, 1.15),
+        scaled(by_scales("linear"), 1.1, 1.15),
         on_image(by_sizes("linear").with("axes", vec![3, 2]).with("antialias", 1)).ints("sizes", &[2, 3]),
         on_image(by_sizes("nearest")).ints("sizes", &[2, 6, 8, 5]),
     ];
@@ -285,10 +294,17 @@ pub fn resizing() -> Vec<Case> {
 
 /// Forms that run but have no gradient, and what the message says.
 pub fn opaque() -> Vec<(Case, &'static str)> {
+    let sparse = node("Conv", "x w", "y").with("strides", vec![4, 5]);
     let crop = node("Resize", "x roi _ sizes", "y").with("coordinate_transformation_mode", text("tf_crop_and_resize"));
     vec![
         (on_image(unary("Atan")), "that operator has no gradient rule"),
         (on_image(unary("ReduceProd").with("axes", vec![1])).opset(11), "no gradient rule"),
+        (on_image(unary("Pad").with("pads", vec![0, 0, -5, 0, 0, 0, 3, 0])).opset(9), "this form"),
+        (
+            on_image(sparse.with("auto_pad", text("SAME_UPPER"))).constant("w", Array4::<f32>::ones((1, 3, 1, 1))),
+            "this form",
+        ),
+        (on_image(node("ReverseSequence", "x lengths", "y")).ints("lengths", &[2, 1, 2]), "no gradient rule"),
         (on_image(node("TopK", "x", "y i").with("k", 2)).opset(9), "no gradient rule"),
         (
             on_image(crop)

@@ -199,6 +199,42 @@ fn untranslated_forms_run_and_name_their_node_when_differentiated() {
 }
 
 #[test]
+fn an_untranslated_operator_keeps_its_meaning_beside_one_of_a_later_opset() {
+    let sample = node("GridSample", "x grid", "y").with("mode", String::from("bicubic"));
+    let places = [node("ArgMax", "x", "i").with("axis", 1), node("Scatter", "x i one", "y").with("axis", 1)];
+    let bytes = [node("Abs", "x", "a"), node("Cast", "a", "b").with("to", 2), node("Upsample", "b scales", "u")];
+    let align = node("RoiAlign", "x boxes picture", "y").with("output_height", 2);
+    let later = case([node("Atan", "x", "y")]).input("x", &[1]).opset(20).import();
+    for old in [
+        case([node("DFT", "x", "y")]).input("x", &[2, 4, 3, 1]).opset(17),
+        case([sample]).input("x", &[1, 2, 4, 5]).constant("grid", random(1, &[1, 2, 2, 2]) * 0.5).opset(16),
+        case(places).input("x", &[2, 3]).constant("one", ArrayD::<f32>::ones(vec![2, 1])).opset(9),
+        case(bytes.into_iter().chain([node("Cast", "u", "y").with("to", 1)]))
+            .input("x", &[1, 1, 2, 3])
+            .constant("scales", vec![1.0f32, 1.0, 2.0, 1.5])
+            .opset(9),
+        case([align])
+            .input("x", &[1, 2, 4, 5])
+            .constant("boxes", ndarray::array![[0.5f32, 0.0, 3.0, 2.5]])
+            .ints("picture", &[0])
+            .opset(10),
+    ] {
+        let builder = Builder::new();
+        let y = builder.inline(&old.import(), &[]).unwrap()[0];
+        let other = builder.inline(&later, &[y.along(0, 1).narrow(0, 0..1)]).unwrap()[0];
+        let both = builder.finish([("y", y), ("other", other)]).evaluate(&old.inputs).unwrap();
+        assert_close(&floats(&both[0]), &old.expected(&old.inputs), tolerance::ROUNDING, &old.title());
+    }
+}
+
+#[test]
+fn a_size_that_depends_on_the_sample_is_refused() {
+    let count = case([node("NonZero", "x", "at"), node("Size", "at", "n"), node("Cast", "n", "y").with("to", 1)])
+        .input("x", &[3]);
+    assert!(Graph::import(&count.model, &count.inputs).unwrap_err().to_string().contains("depends on the sample"));
+}
+
+#[test]
 fn an_untranslated_operator_off_the_path_is_no_obstacle() {
     let case = case([node("Atan", "side", "a"), node("Mul", "x a", "y")]).input("x", &[3]).input("side", &[3]);
     let builder = Builder::new();
