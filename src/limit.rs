@@ -6,8 +6,6 @@ use std::{
     path::Path,
 };
 
-use indicatif::BinaryBytes;
-
 use crate::{Result, error::FileContext};
 
 pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
@@ -32,7 +30,10 @@ pub(crate) fn read_all(size: u64, from: impl Read, limit: u64) -> io::Result<Vec
         from.take(limit + 1).read_to_end(&mut bytes)?;
     }
     if size.max(bytes.len() as u64) > limit {
-        return Err(io::Error::other(format!("it is over the limit of {:.0} for such a file", BinaryBytes(limit))));
+        return Err(io::Error::other(format!(
+            "it is over the limit of {} MiB for such a file",
+            limit.div_ceil(1 << 20)
+        )));
     }
     Ok(bytes)
 }

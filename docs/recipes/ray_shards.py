@@ -14,12 +14,12 @@ CORES = int(os.environ.get("CORES_PER_SHARD", "4"))
 
 
 def refine(*words: object, folder: Path) -> None:
-    subprocess.run(["refine", *map(str, words), "--threads", str(CORES), "--overwrite"], cwd=folder, check=True)
+    subprocess.run(["refine", *map(str, words), "--threads", str(CORES)], cwd=folder, check=True)
 
 
 def run_shard(part: int, count: int, out: str, job: list[str], folder: Path) -> str:
     refine(*job, "--shard", f"{part}/{count}", "--out", f"{out}/imgs/{part}", folder=folder)
-    refine("stats", f"{out}/imgs/{part}", "--out", f"{out}/stats/{part}.npz", folder=folder)
+    refine("stats", f"{out}/imgs/{part}", "--out", f"{out}/stats/{part}.npz", "--overwrite", folder=folder)
     return f"{out}/stats/{part}.npz"
 
 
@@ -27,10 +27,10 @@ def main() -> None:
     if len(sys.argv) < 4:
         sys.exit(__doc__)
     count, out, job, folder = int(sys.argv[1]), sys.argv[2], sys.argv[3:], Path.cwd()
-    # Ray runs a task again if its worker dies. A second run writes the same files.
+    # Ray runs a task again if its worker dies. The second run goes on where the first stopped.
     task = ray.remote(num_cpus=CORES, max_retries=3)(run_shard)
     parts = ray.get([task.remote(part, count, out, job, folder) for part in range(count)])
-    refine("stats", *parts, "--out", f"{out}/all.npz", folder=folder)
+    refine("stats", *parts, "--out", f"{out}/all.npz", "--overwrite", folder=folder)
 
 
 if __name__ == "__main__":

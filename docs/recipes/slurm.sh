@@ -6,5 +6,5 @@
 set -euo pipefail
 part=$SLURM_ARRAY_TASK_ID
 refine --gen g.onnx --disc d.onnx --field field.npz --seeds 0-49999 \
-    --shard "$part/$SLURM_ARRAY_TASK_COUNT" --out "imgs/$part" --overwrite
+    --shard "$part/$SLURM_ARRAY_TASK_COUNT" --out "imgs/$part"
 refine stats "imgs/$part" --out "stats/$part.npz" --overwrite

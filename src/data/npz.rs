@@ -20,6 +20,7 @@ use super::{
 use crate::{
     Result,
     error::{FileContext, ensure},
+    onnx::Tensor,
 };
 
 /// The largest array, unpacked. A larger one can be given as `.npy`, which is read in place.
@@ -84,7 +85,14 @@ impl Npz {
             let mut file = tempfile::tempfile().writing(&env::temp_dir())?;
             unpack(&mut file).map(|_| npy::map(&file))?
         };
-        Ok(layout.over(map.reading(&shown)?))
+        Ok(NpyArray { map: map.reading(&shown)?, layout })
+    }
+
+    /// Named tensors of `f32`, which are stored by their number after a `prefix`.
+    pub fn tensors(&mut self, prefix: &str, names: Vec<String>) -> Result<Vec<(String, Tensor)>> {
+        let read =
+            |(index, name)| Ok((name, self.array(&format!("{prefix}{index}"))?.read()?.mapv(|v| v as f32).into()));
+        names.into_iter().enumerate().map(read).collect()
     }
 
     /// The description, if this is one of our files of that format. A newer version than `version` is an error.
@@ -109,6 +117,11 @@ impl<W: Write + Seek> NpzWriter<W> {
 
     pub fn add<T: AutoSerialize, D: Dimension>(&mut self, name: &str, array: ArrayView<T, D>) -> io::Result<()> {
         write_npy(array.into_dyn(), BufWriter::new(self.start(name)?))
+    }
+
+    /// As [`Npz::tensors`] reads them. Their names belong in the description.
+    pub fn add_tensors(&mut self, prefix: &str, tensors: &[(String, Tensor)]) -> io::Result<()> {
+        (0..).zip(tensors).try_for_each(|(index, (_, tensor))| self.add(&format!("{prefix}{index}"), tensor.floats()?))
     }
 
     pub fn add_spool<T: AutoSerialize + bytemuck::NoUninit>(

@@ -13,8 +13,8 @@ use crate::{
     error::{FileContext, ensure, invalid},
 };
 
-/// Begins the name of a file that is not whole yet.
-const PARTIAL: &str = ".refine-";
+/// The two ends of the name of a file that is not whole yet.
+const PARTIAL: [&str; 2] = [".refine-", ".partial"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Overwrite {
@@ -78,7 +78,12 @@ impl<'a> Staged<'a> {
     pub fn new(path: &'a Path, fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<Self> {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         // Made by hand so that it gets ordinary permissions, not a temporary file's private ones.
-        let create = || tempfile::Builder::new().prefix(PARTIAL).make_in(folder, |name| File::create_new(name));
+        let create = || {
+            tempfile::Builder::new()
+                .prefix(PARTIAL[0])
+                .suffix(PARTIAL[1])
+                .make_in(folder, |name| File::create_new(name))
+        };
         let partial = create().or_else(|_| fs::create_dir_all(folder).and_then(|()| create())).writing(path)?;
         let mut writer = BufWriter::new(partial.as_file());
         fill(&mut writer).and_then(|()| writer.flush()).writing(path)?;
@@ -102,7 +107,8 @@ impl<'a> Staged<'a> {
 /// Removes what killed runs left half written. No run may be writing to the folder.
 pub fn clear_partials(folder: &Path) -> Result<()> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut partials = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PARTIAL));
+    let is_partial = |name: &str| name.starts_with(PARTIAL[0]) && name.ends_with(PARTIAL[1]);
+    let mut partials = entries.filter(|entry| is_partial(&entry.file_name().to_string_lossy()));
     partials.try_for_each(|entry| remove_if_there(&entry.path()))
 }
 

@@ -1,6 +1,6 @@
 //! The name and version that each of our stored formats begins with.
 
-use std::path::Path;
+use std::{io, path::Path};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -31,6 +31,14 @@ pub(crate) fn check_version(format: &str, found: u64, newest: u32) -> Result<()>
 impl<T> Stamped<T> {
     pub fn new(format: &str, version: u32, content: T) -> Self {
         Self { format: format.into(), version: version.into(), content }
+    }
+}
+
+impl<T: Serialize> Stamped<T> {
+    /// As a whole file, for people to read too.
+    pub fn write(&self, mut to: impl io::Write) -> io::Result<()> {
+        serde_json::to_writer_pretty(&mut to, self)?;
+        writeln!(to)
     }
 }
 

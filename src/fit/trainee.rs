@@ -48,7 +48,12 @@ struct Parameter {
 }
 
 impl Trainee {
-    /// `is_chosen` gets each parameter's name as `label/name`.
+    /// The tensors that can be trained, as `label/name`.
+    pub fn offered(label: &str, network: &Network) -> Vec<String> {
+        parameters::find(network.model()).keys().map(|name| format!("{label}/{name}")).collect()
+    }
+
+    /// `is_chosen` gets each of those names.
     pub fn new(
         label: &'static str,
         network: &Network,
@@ -65,10 +70,10 @@ impl Trainee {
         let sizes = matrices.sorted_by(f32::total_cmp).collect_vec();
         let usual = sizes.get(sizes.len() / 2).copied().unwrap_or(0.0);
         let parameter = |(name, role): (&String, &Role)| {
-            let is_held = regime.has_spectral_norm && *role == Role::Matrix && rms(name) > 0.0;
-            let spectral =
-                is_held.then(|| matrix(&stored[name]).map(|matrix| Leading::of(matrix.view()))).transpose()?;
-            let size = if *role == Role::Matrix && rms(name) > 0.0 { rms(name) } else { rms(name).max(usual) };
+            let is_matrix = *role == Role::Matrix && rms(name) > 0.0;
+            let leading = || matrix(&stored[name]).map(|matrix| Leading::of(matrix.view()));
+            let spectral = (regime.has_spectral_norm && is_matrix).then(leading).transpose()?;
+            let size = rms(name).max(if is_matrix { 0.0 } else { usual });
             Ok((name.clone(), Parameter { shape: stored[name].shape().into(), size, spectral }))
         };
         let parameters: BTreeMap<_, _> = roles.iter().map(parameter).collect::<Result<_>>()?;

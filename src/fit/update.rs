@@ -76,11 +76,6 @@ impl<'g> Frame<'g> {
         new
     }
 
-    /// The names that were written.
-    pub fn written(&self) -> Vec<String> {
-        self.written.borrow().keys().cloned().collect()
-    }
-
     fn graph(&self) -> Graph {
         self.builder.finish(self.written.borrow().iter().map(|(name, value)| (format!("next/{name}"), *value)))
     }
@@ -93,7 +88,7 @@ impl<'g> Frame<'g> {
         let is_large = graph.peak_bytes() > LARGE_VALUES;
         let options = SessionOptions { device, threads, precision, optimise: true, is_large, ..Default::default() };
         let session = Session::new(&graph.to_model().to_bytes()?, &graph.kernels(), options)?;
-        Ok(Update { session, written: self.written() })
+        Ok(Update { session, written: self.written.borrow().keys().cloned().collect() })
     }
 }
 

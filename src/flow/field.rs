@@ -116,10 +116,7 @@ impl Field {
                 stage.steps > 0 && real.nrows() > 1 && real.ncols() == track.ncols() && stage.bandwidth > 0.0;
             let pilot =
                 pilot.filter(|_| is_whole && real.iter().chain(&track).all(|v| v.is_finite())).ok_or_else(damaged)?;
-            let weight = |(index, name): (usize, String)| {
-                Ok((name, npz.array(&format!("weight{number}_{index}"))?.read()?.mapv(|value| value as f32).into()))
-            };
-            let weights = names.into_iter().enumerate().map(weight).collect::<Result<_>>()?;
+            let weights = npz.tensors(&format!("weight{number}_"), names)?;
             let track = track.axis_chunks_iter(Axis(0), pilot).map(|rows| rows.to_owned()).collect();
             charts.push(Chart { real, track, weights });
         }
@@ -137,9 +134,7 @@ impl Field {
             for (number, Chart { real, track, weights }) in self.charts.iter().enumerate() {
                 npz.add(&format!("real{number}"), real.view())?;
                 npz.add(&format!("track{number}"), join(0, track).view())?;
-                for (index, (_, weight)) in weights.iter().enumerate() {
-                    npz.add(&format!("weight{number}_{index}"), weight.floats()?)?;
-                }
+                npz.add_tensors(&format!("weight{number}_"), weights)?;
             }
             npz.finish()
         })

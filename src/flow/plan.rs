@@ -95,6 +95,17 @@ impl Plan {
         Self { reason: Some(reason.into()), ..Self::named("none") }
     }
 
+    /// What was chosen, without the measurements behind it, whose last digits depend on the machine.
+    pub fn course(&self) -> String {
+        let stage =
+            |stage: &Stage| (stage.steps, stage.layer, stage.bandwidth, stage.feature_weight, stage.score_weight);
+        let lift = self.lift.map(|lift| [lift.target_score, lift.score_deviation, lift.slope].map(rounded));
+        format!(
+            "{:?}",
+            (&self.method, &self.step_sizes, self.precision, Vec::from_iter(self.stages.iter().map(stage)), lift)
+        )
+    }
+
     pub fn refines(&self) -> bool {
         self.method != "none"
     }

@@ -10,8 +10,8 @@ use crate::{
     Result,
     data::{Mending, Npz, RandomState, SampleSet, Stream},
     digest,
-    error::{ensure, invalid},
-    gan::{Generator, Pair, Reading, SampleFormat, Tiled},
+    error::ensure,
+    gan::{Generator, Pair, Reading, SampleFormat, Tiled, stack},
     graph::Engine,
 };
 
@@ -180,11 +180,7 @@ impl<'a> RealReader<'a> {
     /// The samples themselves, as rows in the generator's format. A reference has none.
     pub fn samples(&self, chosen: &[usize], engine: &Engine) -> Result<Option<Array2<f32>>> {
         let Source::Samples { set, mending, format, .. } = &self.source else { return Ok(None) };
-        let rows = engine.map(chosen, |&index| format.read(set, index, *mending))?;
-        let shape = (rows.len(), rows.first().map_or(0, Vec::len));
-        Array2::from_shape_vec(shape, rows.into_iter().flatten().collect())
-            .map(Some)
-            .map_err(|cause| invalid!("{cause}"))
+        Ok(Some(stack(engine.map(chosen, |&index| format.read(set, index, *mending))?)))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
     data::{NpyArray, Npz, RandomState, SampleSet, Seeds, Shard, Stream},
     digest,
     error::{ensure, invalid},
-    gan::{Generator, Prior, Space},
+    gan::{Generator, Prior, Space, stack},
 };
 
 /// The name and version of the format of `latents.npz`.
@@ -34,6 +34,8 @@ pub struct Starts {
     pub seeds: Seeds,
     /// The shard that these are, and the seeds of the whole job before them.
     pub shard: Option<(Shard, usize)>,
+    /// Those of all shards, if these are one.
+    whole: Option<Seeds>,
     stored: Option<Arc<Stored>>,
 }
 
@@ -55,7 +57,7 @@ pub(super) struct Departure {
 
 impl Starts {
     pub fn from_seeds(seeds: Seeds) -> Self {
-        Self { path: None, seeds, shard: None, stored: None }
+        Self { path: None, seeds, shard: None, whole: None, stored: None }
     }
 
     /// Reads an npy, or the array `z` or else `w` of an npz. Rows are numbered by the npz's `seeds`, or else from 0, and
@@ -125,19 +127,25 @@ impl Starts {
             path: Some(path.into()),
             seeds,
             shard: None,
+            whole: None,
             stored: Some(Stored { array: latents, rows, are_styles }.into()),
         })
     }
 
     /// Some of these seeds alone.
     pub(super) fn among(&self, seeds: Seeds) -> Self {
-        Self { path: self.path.clone(), seeds, shard: None, stored: self.stored.clone() }
+        Self { path: self.path.clone(), seeds, shard: None, whole: None, stored: self.stored.clone() }
     }
 
     /// One machine's share, if that holds any seeds. Latents that interact under the settings stay together.
     pub fn sharded(self, shard: Shard, settings: &Settings) -> Option<Self> {
         let places = shard.places(self.count(), settings.interacting().max(1));
-        Some(Self { shard: Some((shard, places.start)), seeds: self.seeds.at(places)?, ..self })
+        Some(Self {
+            shard: Some((shard, places.start)),
+            seeds: self.seeds.at(places)?,
+            whole: Some(self.seeds),
+            ..self
+        })
     }
 
     /// The file that the latents come from.
@@ -162,10 +170,13 @@ impl Starts {
         }
     }
 
-    /// Of the stored latents and their numbers, if there are any.
-    pub fn digest(&self) -> Option<String> {
-        let Stored { array, rows, are_styles } = self.stored.as_deref()?;
-        Some(digest::of(format_args!("{} {:?} {are_styles}", array.digest(), rows.iter().sorted().format(""))))
+    /// Of all but a seed's number that decides where it goes: any stored latents, and its companions if they count.
+    pub fn digest(&self, settings: &Settings) -> String {
+        let describe = |Stored { array, rows, are_styles }: &Stored| {
+            format!("{} {:?} {are_styles}", array.digest(), rows.iter().sorted().format(""))
+        };
+        let companions = (settings.interacting() > 1).then(|| self.whole.as_ref().unwrap_or(&self.seeds).to_string());
+        digest::of(format_args!("{:?} {companions:?}", self.stored.as_deref().map(describe)))
     }
 
     /// The draws from the prior, or the stored rows, that some seeds stand for.
@@ -176,8 +187,7 @@ impl Starts {
             }
             None => Ok(generator.prior.draw(&mut RandomState::new(seed), generator.z_size())),
         };
-        let rows: Vec<Vec<f32>> = seeds.iter().map(row).collect::<Result<_>>()?;
-        Ok(Array2::from_shape_fn((rows.len(), rows.first().map_or(0, Vec::len)), |(row, column)| rows[row][column]))
+        seeds.iter().map(row).collect::<Result<_>>().map(stack)
     }
 
     /// Spare latents fill the block up to `count`.

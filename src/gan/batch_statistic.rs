@@ -14,6 +14,8 @@ use crate::{
 
 /// StyleGAN's usual group, and the fewest samples that are measured.
 pub(super) const GROUP: usize = 4;
+/// Ends the name of the weight that holds a statistic.
+pub(super) const MEASURED: &str = "/measured statistic";
 /// A deviation over one sample is the root of some epsilon, which is below this.
 const DEGENERATE: f32 = 4e-3;
 
@@ -70,7 +72,7 @@ pub(super) fn freeze(
     let mut added = Vec::new();
     for (input, value) in model.nodes[join].input.iter_mut().zip(values) {
         let Some(value) = value else { continue };
-        let [constant, shape, frozen] = ["value", "shape", "frozen"].map(|part| format!("{input}/{part}"));
+        let [constant, shape, frozen] = [MEASURED, "/shape", "/frozen"].map(|part| format!("{input}{part}"));
         added.push(NodeProto::new("Shape", [&*input], [&shape]));
         added.push(NodeProto::new("Expand", [&constant, &shape], [&frozen]));
         model.weights.insert(constant, value.into());

@@ -26,6 +26,8 @@ const MAX_GROUP: usize = 32;
 pub struct Discriminator {
     pub network: Network,
     entry: Entry,
+    /// As the metadata has it.
+    group: Option<usize>,
     /// The number of scores for one sample: 1, or more for a vector or patch discriminator.
     pub score_size: usize,
     /// Whether each score says how real the sample is. That holds for one score and for a map of patches, but a vector
@@ -158,6 +160,7 @@ impl Discriminator {
         Ok(Self {
             network,
             entry,
+            group,
             score_size,
             scores_realness,
             layer_sizes,
@@ -173,6 +176,13 @@ impl Discriminator {
         let shaped = samples.split_axis(1, &self.entry.sizes).transpose(&self.entry.order);
         let outputs = self.network.apply(&[shaped])?;
         Ok(Reading { score: outputs[1], layers: outputs[2..].into() })
+    }
+
+    /// A statistic that was measured follows from the rest, but rounds otherwise on another machine.
+    pub(super) fn fingerprint(&self) -> String {
+        let mut model = self.network.model().clone();
+        model.weights.retain(|name, _| !name.ends_with(batch_statistic::MEASURED));
+        format!("{} {:?} {:?} {:?}", model.fingerprint(), self.group, self.kernel, self.flight)
     }
 
     pub fn has_head(&self) -> bool {

@@ -22,6 +22,9 @@ pub enum SampleFormat {
 pub struct PixelRange(pub f32, pub f32);
 
 impl SampleFormat {
+    /// How the description of vectors begins.
+    pub const VECTORS: &str = "vectors";
+
     /// Decides from the shape of one sample and from some generated ones, flattened.
     pub(super) fn detect(sizes: &[usize], samples: ArrayView2<f32>, range: Option<PixelRange>) -> Result<Self> {
         let Some((shape, channels_first)) =
@@ -144,7 +147,7 @@ impl fmt::Display for SampleFormat {
                     if *channels_first { "first" } else { "last" }
                 )
             }
-            Self::Vectors { size } => write!(f, "vectors of {size} values"),
+            Self::Vectors { size } => write!(f, "{} of {size} values", Self::VECTORS),
         }
     }
 }

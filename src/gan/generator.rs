@@ -205,7 +205,12 @@ impl Generator {
     pub(super) fn fingerprint(&self) -> String {
         let own = self.network.model().fingerprint();
         if let Some(guide) = &self.guide {
-            return digest::of(format_args!("{own} {} {}", guide.front.model().fingerprint(), guide.digest));
+            return digest::of(format_args!(
+                "{own} {} {} {}",
+                guide.front.model().fingerprint(),
+                guide.moving_parts,
+                guide.digest
+            ));
         }
         let Some(Style { mapping, space, trunc, average, .. }) = &self.style else { return own };
         let average = average.as_ref().map(|average| average.to_vec());

@@ -44,5 +44,5 @@ pub use network::{Batching, Network};
 pub use pair::Pair;
 pub use prior::Prior;
 pub use style::{Space, Style};
-pub(crate) use tiled::join;
 pub use tiled::{Tiled, matrix, tile_rows};
+pub(crate) use tiled::{join, stack};

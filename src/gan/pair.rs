@@ -137,9 +137,8 @@ impl Pair {
 
     /// Changes with either model, the class, the truncation and the space.
     pub fn fingerprint(&self) -> String {
-        let (g, d) = (self.generator.fingerprint(), self.discriminator.network.model().fingerprint());
-        let trained = self.discriminator.kernel.map(|kernel| format!(" {kernel:?} {:?}", self.discriminator.flight));
-        digest::of(format_args!("{g} {d} {:?}{}", self.generator.hints.class, trained.unwrap_or_default()))
+        let (g, d) = (self.generator.fingerprint(), self.discriminator.fingerprint());
+        digest::of(format_args!("{g} {d} {:?}", self.generator.hints.class))
     }
 
     /// The number of rows that is best run at once, or `wanted` if that fits the memory.

@@ -117,6 +117,11 @@ pub(crate) fn join<'a>(axis: usize, parts: impl IntoIterator<Item = &'a Array2<f
     ndarray::concatenate(Axis(axis), &parts).expect("the parts fit")
 }
 
+/// Rows of one length as a matrix.
+pub(crate) fn stack(rows: Vec<Vec<f32>>) -> Array2<f32> {
+    Array2::from_shape_vec((rows.len(), rows.first().map_or(0, Vec::len)), rows.concat()).expect("the sizes agree")
+}
+
 /// A tensor with everything after the first axis flattened.
 pub fn matrix(tensor: &Tensor) -> Result<Array2<f32>> {
     let (values, rows) = (tensor.floats()?, tensor.shape().first().copied().unwrap_or(1));

@@ -11,10 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::folder::{Folder, Part, SeedSet};
 use crate::{
     Result,
-    data::{
-        Overwrite, Seeds, Stamped, check_apart, check_writable, clear_partials, in_use, remove_if_there,
-        write_atomically,
-    },
+    data::{Overwrite, Seeds, Stamped, check_apart, check_writable, clear_partials, in_use, remove_if_there},
     error::{FileContext, ensure},
     gan::SampleFormat,
     limit::read_text,
@@ -23,6 +20,7 @@ use crate::{
 
 const FORMAT: &str = "refine-unfinished";
 const VERSION: u32 = 1;
+const SHARDS_LOCK: &str = ".shards.lock";
 
 /// What a run makes. Its claim has these fields, and so has its report.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -30,6 +28,8 @@ pub(super) struct Order {
     /// A digest of all else that decides the samples.
     pub recipe: String,
     pub seeds: String,
+    /// Their format, in words.
+    pub samples: String,
 }
 
 /// A job's wish for a folder.
@@ -87,7 +87,7 @@ impl Occupant {
             Err(_) => Ok(None),
         };
         let unfinished = order(Part::Claim, FORMAT, VERSION)?;
-        let is_finished = unfinished.is_none();
+        let is_finished = folder.file(Part::Report).exists();
         let order = unfinished.or(order(Part::Report, report::FORMAT, report::VERSION)?);
         Ok(order.and_then(|order| {
             Some(Self { seeds: order.seeds.parse::<Seeds>().ok()?.to_set(), order, folder, is_finished })
@@ -96,18 +96,18 @@ impl Occupant {
 }
 
 impl Claim<'_> {
-    /// Fails now if the folder would be refused. Returns the report if this very job is whole there already.
+    /// Fails now if the folder would be refused. Returns the report if this very job was finished there, and stays.
     pub fn check(&self) -> Result<Option<Report>> {
-        let (Self { folder, .. }, _alone) = (self, self.alone());
+        let _alone = self.alone();
         self.clearance()?;
-        let is_whole = || {
-            Part::results(self.format).all(|part| folder.file(part).exists())
-                && [Part::Claim, Part::Journal].iter().all(|&part| !folder.file(part).exists())
-                && (self.format.range().is_none() || self.seeds.iter().all(|seed| folder.has_picture(seed)))
-        };
-        Ok((self.overwrite == Overwrite::Refuse && is_whole())
-            .then(|| Report::load(&folder.file(Part::Report)).ok())
-            .flatten())
+        Ok(Report::load(&self.folder.file(Part::Report)).ok().filter(|_| self.overwrite == Overwrite::Refuse))
+    }
+
+    /// Whether nothing is missing, and nothing left to clear away.
+    pub fn is_whole(&self) -> bool {
+        Part::results(self.format).all(|part| self.folder.file(part).exists())
+            && !self.folder.file(Part::Claim).exists()
+            && (self.format.range().is_none() || self.seeds.iter().all(|seed| self.folder.has_picture(seed)))
     }
 
     /// Makes the folder this job's for as long as the journal that is returned stays open.
@@ -131,9 +131,7 @@ impl Claim<'_> {
         if folder.file(Part::Claim).exists() {
             tracing::info!("going on with the unfinished run in {}", folder.path.display());
         }
-        write_atomically(&folder.file(Part::Claim), Overwrite::Replace, |file| {
-            Ok(serde_json::to_writer(file, &Stamped::new(FORMAT, VERSION, &self.order))?)
-        })?;
+        folder.save(Part::Claim, Overwrite::Replace, |file| Stamped::new(FORMAT, VERSION, &self.order).write(file))?;
         let path = folder.file(Part::Journal);
         let journal = File::options().read(true).write(true).create(true).truncate(false).open(&path).writing(&path)?;
         journal.lock().ok();
@@ -148,9 +146,11 @@ impl Claim<'_> {
         self.tidy()
     }
 
-    /// Runs that start together take turns at looking and claiming, where folders can be locked.
-    fn alone(&self) -> Option<File> {
-        File::open(&self.folder.path).ok().filter(|folder| folder.lock().is_ok())
+    /// Runs that start together take turns at looking and claiming, where there are locks.
+    fn alone(&self) -> Vec<File> {
+        // Between the nodes of a cluster, only the lock on a file holds.
+        let shared = self.folder.is_shard().then(|| File::create(self.folder.path.join(SHARDS_LOCK)));
+        [File::open(&self.folder.path)].into_iter().chain(shared).flatten().filter(|file| file.lock().is_ok()).collect()
     }
 
     /// A half-written file may be that of another shard.
@@ -173,7 +173,8 @@ impl Claim<'_> {
             }
             let is_ours = is_same_shard && other == *order && (!is_finished || *overwrite == Overwrite::Refuse);
             is_continued |= is_ours;
-            if is_apart || is_ours || has_other_recipe {
+            let has_vectors = other.samples.starts_with(SampleFormat::VECTORS);
+            if (is_apart || is_ours || has_other_recipe) && !has_vectors {
                 clearance.strays = without(&clearance.strays, &seeds);
             }
             if is_apart || is_ours {
@@ -186,10 +187,9 @@ impl Claim<'_> {
                 "{shown} holds a run with other {}. Choose another --out, or pass --overwrite to replace that run",
                 if has_other_recipe { "models, real samples or settings" } else { "seeds or shards" }
             );
-            if has_other_recipe {
+            if has_other_recipe && !has_vectors {
                 clearance.pictures.extend(seeds.intersection(&present));
             }
-            let has_vectors = seeds.intersection(&present).next().is_none();
             let parts = Part::ALL.into_iter().filter(|&part| has_vectors || part != Part::Vectors);
             let is_hidden = |part: &Part| matches!(part, Part::Journal | Part::Claim);
             let parts = parts.filter(|part| *overwrite == Overwrite::Replace || is_hidden(part));

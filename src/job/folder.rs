@@ -1,7 +1,7 @@
 //! The files of an output folder.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -12,7 +12,6 @@ use crate::{
     data::{Overwrite, Shard, write_atomically},
     error::FileContext,
     gan::SampleFormat,
-    report::{Gallery, Report},
 };
 
 pub(super) type SeedSet = rangemap::RangeInclusiveSet<u32>;
@@ -80,6 +79,10 @@ impl Folder {
         self.path.join(part.name().join(&self.suffix))
     }
 
+    pub fn is_shard(&self) -> bool {
+        !self.suffix.is_empty()
+    }
+
     pub fn picture(&self, seed: u32) -> PathBuf {
         self.path.join(picture_name(seed))
     }
@@ -123,8 +126,14 @@ impl Folder {
         Ok(None)
     }
 
-    pub fn save_report(&self, report: &Report, gallery: &Gallery) -> Result<()> {
-        write_atomically(&self.file(Part::Page), Overwrite::Replace, |file| report.write_html(gallery, file))?;
-        write_atomically(&self.file(Part::Report), Overwrite::Replace, |file| report.write_json(file))
+    /// With [`Overwrite::Refuse`], a part that is there stays.
+    pub fn save(
+        &self,
+        part: Part,
+        overwrite: Overwrite,
+        fill: impl FnOnce(&mut io::BufWriter<&fs::File>) -> io::Result<()>,
+    ) -> Result<()> {
+        let path = self.file(part);
+        if overwrite == Overwrite::Refuse && path.exists() { Ok(()) } else { write_atomically(&path, overwrite, fill) }
     }
 }

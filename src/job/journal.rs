@@ -16,7 +16,7 @@ use ndarray::{Array2, aview1};
 use crate::{
     Result,
     error::FileContext,
-    flow::{Block, Plan, Refiner, TRACED_SEEDS},
+    flow::{Block, Refiner, TRACED_SEEDS},
 };
 
 const CHECKSUM_BYTES: usize = 8;
@@ -48,11 +48,16 @@ impl Slots {
 
 impl<'a> Journal<'a> {
     pub fn new(file: &'a File, path: PathBuf, refiner: &Refiner) -> Self {
-        let (Plan { method, step_sizes, precision, .. }, size) = (refiner.plan(), refiner.generator.latent_size());
-        let plan = (env!("CARGO_PKG_VERSION"), method, step_sizes, precision);
+        let (course, size) = (refiner.plan().course(), refiner.generator.latent_size());
         let paths = Slots { start: 0, values: refiner.stops() * size };
         let latents = Slots { start: paths.offset(TRACED_SEEDS), values: size + 1 };
-        Self { file: Mutex::new(file), path, key: blake3::hash(format!("{plan:?}").as_bytes()).into(), paths, latents }
+        Self {
+            file: Mutex::new(file),
+            path,
+            key: blake3::hash(format!("{} {course}", env!("CARGO_PKG_VERSION")).as_bytes()).into(),
+            paths,
+            latents,
+        }
     }
 
     pub fn keep(&self, block: &Block) -> Result<()> {

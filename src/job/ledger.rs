@@ -6,7 +6,7 @@ use ndarray::Array2;
 use super::folder::{Folder, Part};
 use crate::{
     Result,
-    data::{NpySpool, NpzWriter, Overwrite, write_atomically},
+    data::{NpySpool, NpzWriter, Overwrite},
     flow::{Block, LATENTS_FORMAT, LATENTS_VERSION, LatentsMeta, Refiner, Starts},
     gan::{Generator, Tiled},
 };
@@ -81,11 +81,11 @@ impl<'a> Ledger<'a> {
         vectors.iter().try_for_each(|vectors| append(&mut self.vectors, vectors))
     }
 
-    pub fn save(self) -> Result<()> {
+    pub fn save(self, overwrite: Overwrite) -> Result<()> {
         if self.generator.format.range().is_none() {
-            write_atomically(&self.folder.file(Part::Vectors), Overwrite::Replace, |file| self.vectors.write_to(file))?;
+            self.folder.save(Part::Vectors, overwrite, |file| self.vectors.write_to(file))?;
         }
-        write_atomically(&self.folder.file(Part::Latents), Overwrite::Replace, |file| {
+        self.folder.save(Part::Latents, overwrite, |file| {
             let meta = LatentsMeta {
                 prior: self.generator.prior,
                 class: self.generator.hints.class,

@@ -14,6 +14,7 @@ use crate::{
     Progress, Result,
     data::Overwrite,
     digest,
+    error::ensure,
     flow::{Block, Real, Refiner, Settings, Starts, recipe},
     gan::{Network, Pair},
     graph::Engine,
@@ -36,29 +37,40 @@ impl Job<'_> {
         let Self { real, starts, .. } = *self;
         let settings = &self.settings.for_seeds(&starts.seeds, &self.pair.generator.hints)?;
         let pair = &Pair { generator: starts.suit(&self.pair.generator)?, ..self.pair.clone() };
-        let recipe =
-            digest::of(format_args!("{} {:?}", engine.install(|| recipe(pair, real, settings))?, starts.digest()));
+        let recipe = digest::of(format_args!(
+            "{} {}",
+            engine.install(|| recipe(pair, real, settings))?,
+            starts.digest(settings)
+        ));
         let fed = pair.generator.guide.iter().flat_map(|guide| guide.paths());
         let claim = Claim {
             folder: Folder::new(out, starts.shard.map(|(shard, _)| shard)),
-            order: Order { recipe, seeds: starts.seeds.to_string() },
+            order: Order { recipe, seeds: starts.seeds.to_string(), samples: pair.generator.format.to_string() },
             seeds: &starts.seeds,
             format: pair.generator.format,
             overwrite,
             inputs: [starts.path(), real.map(Real::path)].into_iter().flatten().chain(fed).collect(),
         };
-        if let Some(report) = claim.check()? {
+        let finished = claim.check()?;
+        if let Some(report) = finished.as_ref().filter(|_| claim.is_whole()) {
             tracing::info!("{} already holds this run, finished", out.display());
-            return Ok(report);
+            return Ok(report.clone());
         }
         let job = Job { pair, settings, ..self.clone() };
-        engine.memory.retrying(|| job.fill(&claim, engine, progress))
+        engine.memory.retrying(|| job.fill(&claim, finished.as_ref(), engine, progress))
     }
 
-    fn fill(&self, claim: &Claim, engine: &Engine, progress: Progress) -> Result<Report> {
+    /// If the job was `finished` before, the files that are left may have been retouched, and stay.
+    fn fill(&self, claim: &Claim, finished: Option<&Report>, engine: &Engine, progress: Progress) -> Result<Report> {
         let (generator, count, started) = (&self.pair.generator, self.starts.count(), Instant::now());
         let refiner = Refiner::new(self.pair, self.real, self.settings, engine, count, progress)?;
         let calibration = started.elapsed().as_secs_f64();
+        ensure!(
+            finished.is_none_or(|report| report.plan.course() == refiner.plan().course()),
+            "{} lacks some files, and was calibrated otherwise than this machine or release does. Pass --overwrite to make all anew",
+            claim.folder.path.display()
+        );
+        let overwrite = if finished.is_some() { Overwrite::Refuse } else { Overwrite::Replace };
 
         let render = generator.compile(engine, refiner.tile, count)?;
         let mut tally = Tally::new(self.pair, count)?;
@@ -66,16 +78,21 @@ impl Job<'_> {
         let (folder, held) = (&claim.folder, claim.take()?);
         let journal = Journal::new(&held, folder.file(Part::Journal), &refiner);
         let mut ledger = Ledger::new(folder, self.starts, &refiner)?;
-        // The user may have retouched the pictures of a run that was finished.
-        let was_finished = folder.file(Part::Report).exists();
+        // Latents of a finished run are needed again only for a missing picture, unless they or a report are missing too.
+        let is_recorded = finished.is_some() && Part::results(generator.format).all(|part| folder.file(part).exists());
+        let has_pictures = |block: &Block| {
+            generator.format.range().is_some() && block.seeds.iter().all(|&seed| folder.has_picture(seed))
+        };
+        let recall = |block: &mut Block| is_recorded && has_pictures(block) || journal.recall(block);
         let finish = |mut block: Block| {
-            let (is_kept, mut vectors) = (block.is_recalled || was_finished, None);
-            let wanted = |seed: u32| !is_kept || !folder.has_picture(seed);
-            if generator.format.range().is_none() || block.seeds.iter().copied().any(wanted) {
-                let samples = block.render(&render)?;
-                vectors = folder.save_pictures(generator.format, &block.seeds, samples, wanted)?;
+            if block.is_recalled && has_pictures(&block) {
+                return Ok((None, block));
             }
-            if !block.is_recalled {
+            let is_new = !block.is_recalled;
+            let wanted = |seed: u32| is_new && finished.is_none() || !folder.has_picture(seed);
+            let samples = block.render(&render)?;
+            let vectors = folder.save_pictures(generator.format, &block.seeds, samples, wanted)?;
+            if is_new {
                 journal.keep(&block)?;
             }
             Ok((vectors, block))
@@ -84,13 +101,17 @@ impl Job<'_> {
             tally.add(&block);
             ledger.add(&block, vectors)
         };
-        refiner.resume(self.starts, |block| journal.recall(block), finish, collect)?;
-        ledger.save()?;
+        refiner.resume(self.starts, recall, finish, collect)?;
+        if let Some(report) = finished.filter(|_| is_recorded) {
+            return claim.release(held).map(|()| report.clone());
+        }
+        ledger.save(overwrite)?;
         let seconds = Seconds { calibration, refinement: started.elapsed().as_secs_f64() - calibration };
 
         let gallery = tally.gallery(self.pair, real_exhibit, engine, refiner.tile)?;
         let report = self.report(claim.order.clone(), &refiner, &tally, Scores::of(&gallery), seconds);
-        folder.save_report(&report, &gallery)?;
+        folder.save(Part::Page, overwrite, |file| report.write_html(&gallery, file))?;
+        folder.save(Part::Report, overwrite, |file| report.write_json(file))?;
         claim.release(held).map(|()| report)
     }
 
@@ -104,7 +125,7 @@ impl Job<'_> {
             recipe: order.recipe,
             seeds: order.seeds,
             count,
-            samples: generator.format.to_string(),
+            samples: order.samples,
             prior: generator.prior,
             class: generator.hints.class,
             trunc: generator.trunc(),

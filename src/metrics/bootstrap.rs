@@ -11,7 +11,7 @@ const RESAMPLES: usize = 2000;
 
 /// How much a figure would vary over fresh sets of the same size, with the real set held fixed.
 #[derive(Clone, Copy, Debug)]
-pub struct Interval {
+pub(super) struct Interval {
     pub standard_error: f64,
     /// The central 95%.
     pub bounds: [f64; 2],

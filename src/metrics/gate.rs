@@ -1,6 +1,6 @@
 //! The regression gate: figures on record, and whether new ones are worse by more than noise.
 
-use std::{collections::BTreeMap, f64::consts::SQRT_2, fs, io::Write, path::Path, str::FromStr};
+use std::{collections::BTreeMap, f64::consts::SQRT_2, fs, path::Path, str::FromStr};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use itertools::{Itertools, izip};
@@ -99,10 +99,7 @@ impl Baseline {
 
     pub fn save(&self, path: &Path) -> Result<()> {
         Self::check_replaceable(path)?;
-        write_atomically(path, Overwrite::Replace, |file| {
-            serde_json::to_writer_pretty(&mut *file, &Stamped::new(FORMAT, VERSION, self))?;
-            writeln!(file)
-        })
+        write_atomically(path, Overwrite::Replace, |file| Stamped::new(FORMAT, VERSION, self).write(file))
     }
 
     /// Fails unless figures made under `protocol` can be compared with these. The keys in `ignored` may differ.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use faer::{Col, Mat, Scale};
 use itertools::Itertools;
 
-use super::{Provenance, Statistics, embedder::entropy, fid::Moments};
+use super::{Provenance, Statistics, fid::Moments, gatherer::entropy};
 use crate::{
     Result, digest,
     error::{ensure, invalid},

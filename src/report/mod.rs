@@ -95,13 +95,8 @@ impl Report {
     }
 
     pub fn write_json(&self, to: impl io::Write) -> io::Result<()> {
-        write_json(FORMAT, VERSION, self, to)
+        Stamped::new(FORMAT, VERSION, self).write(to)
     }
-}
-
-fn write_json(format: &str, version: u32, content: impl Serialize, mut to: impl io::Write) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut to, &Stamped::new(format, version, content))?;
-    writeln!(to)
 }
 
 /// Fills a template that extends `page.html`.

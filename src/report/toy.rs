@@ -7,7 +7,10 @@ use minijinja::{context, value::Serde};
 use serde::Serialize;
 
 use super::{charts::Scatter, page};
-use crate::toy::{OURS, Outcome};
+use crate::{
+    data::Stamped,
+    toy::{OURS, Outcome},
+};
 
 const FORMAT: &str = "refine-toy";
 const VERSION: u32 = 1;
@@ -32,7 +35,7 @@ impl ToyReport {
     }
 
     pub fn write_json(&self, to: impl io::Write) -> io::Result<()> {
-        super::write_json(FORMAT, VERSION, self, to)
+        Stamped::new(FORMAT, VERSION, self).write(to)
     }
 
     pub fn write_html(&self, to: impl io::Write) -> io::Result<()> {

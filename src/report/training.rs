@@ -13,6 +13,7 @@ use super::{
     page,
 };
 use crate::{
+    data::Stamped,
     runtime::Device,
     train::{Entry, Settings},
 };
@@ -49,7 +50,7 @@ pub enum Grid {
 
 impl TrainingReport {
     pub fn write_json(&self, to: impl io::Write) -> io::Result<()> {
-        super::write_json(FORMAT, VERSION, self, to)
+        Stamped::new(FORMAT, VERSION, self).write(to)
     }
 
     /// Each grid comes with its step.

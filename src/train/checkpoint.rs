@@ -80,11 +80,8 @@ impl Checkpoint {
         write_atomically(path, Overwrite::Replace, |file| {
             let mut npz = NpzWriter::new(&mut *file, FORMAT, VERSION, meta)?;
             npz.add("log", aview1(&serde_json::to_vec(&self.log)?))?;
-            for (group, weights) in [("value", &self.values), ("best", &self.best)] {
-                for (index, (_, weight)) in weights.iter().enumerate() {
-                    npz.add(&format!("{group}{index}"), weight.floats()?)?;
-                }
-            }
+            npz.add_tensors("value", &self.values)?;
+            npz.add_tensors("best", &self.best)?;
             // It replaces the only other copy, so it must outlast a power cut.
             npz.finish().and_then(|()| file.flush()).and_then(|()| file.get_ref().sync_all())
         })
@@ -96,12 +93,7 @@ impl Checkpoint {
         let Meta { journal, values, best } = meta;
         let log = npz.array("log")?.read()?.mapv(|byte| byte as u8);
         let log = serde_json::from_slice(log.as_slice().unwrap_or_default()).reading(path)?;
-        let mut read = |group: &str, names: Vec<String>| -> Result<Weights> {
-            let array =
-                |(index, name)| Ok((name, npz.array(&format!("{group}{index}"))?.read()?.mapv(|v| v as f32).into()));
-            names.into_iter().enumerate().map(array).collect()
-        };
-        let checkpoint = Self { journal, log, values: read("value", values)?, best: read("best", best)? };
+        let checkpoint = Self { journal, log, values: npz.tensors("value", values)?, best: npz.tensors("best", best)? };
         ensure!(checkpoint.is_finite(), "{} has NaN or infinite values", path.display());
         Ok(checkpoint)
     }

@@ -1,16 +1,16 @@
-//! The real samples: their layout, the part that is held out, and seeded batches of the rest.
+//! The real samples: the part that is held out and seeded batches of the rest.
 
 use itertools::Itertools;
-use ndarray::{Array2, ArrayView2, Axis};
+use ndarray::{Array2, Axis};
 
 use super::Settings;
 use crate::{
     Result,
-    data::{Mending, PictureShape, RandomState, SampleSet, Stream},
+    data::{Mending, RandomState, SampleSet, Stream},
     digest,
     error::{ensure, invalid},
     flow::Real,
-    gan::{Generator, Hints, Pair, PixelRange, SampleFormat},
+    gan::{Pair, SampleFormat, stack},
     graph::Engine,
 };
 
@@ -18,17 +18,6 @@ use crate::{
 const MAX_KEPT_VALUES: usize = 1 << 28;
 const HELD_OUT_SHARE: usize = 10;
 const HELD_OUT: std::ops::RangeInclusive<usize> = 50..=1000;
-/// So many vectors show the range of all.
-const RANGE_EVIDENCE: usize = 4096;
-
-/// What a new network must know of the samples.
-#[derive(Clone, Debug)]
-pub struct Layout {
-    /// Channels, height and width, or the size of a vector.
-    pub sizes: Vec<usize>,
-    /// For vectors, a range that holds them with room to spare.
-    pub range: PixelRange,
-}
 
 pub struct Data<'a> {
     set: &'a SampleSet,
@@ -45,71 +34,13 @@ pub struct Data<'a> {
     shuffled: (usize, Vec<usize>),
 }
 
-impl Layout {
-    /// That of a generator's samples.
-    pub fn of_generator(generator: &Generator) -> Self {
-        match generator.format {
-            SampleFormat::Pictures { shape, range, .. } => Self::of_picture(shape, range),
-            SampleFormat::Vectors { .. } => generator.examples.view().into(),
-        }
-    }
-
-    /// That of the first real sample, unless the hints name another.
-    pub fn of_real(real: &Real, hints: &Hints) -> Result<Self> {
-        let (set, range) = (samples(real)?.0, hints.range.unwrap_or(PixelRange(-1.0, 1.0)));
-        if let Some(sizes) = hints.image_shape {
-            let shape =
-                PictureShape::of_sample(&sizes).ok_or_else(|| invalid!("--image-shape {sizes:?} is not a picture"))?;
-            return Ok(Self::of_picture(shape.0, range));
-        }
-        match (set.picture(0, None).map(|picture| picture.shape()), set.values(0)) {
-            // Alpha is dropped.
-            (Ok(shape), _) => {
-                Ok(Self::of_picture(PictureShape { channels: if shape.channels < 3 { 1 } else { 3 }, ..shape }, range))
-            }
-            (Err(error), None) => Err(error),
-            (Err(_), Some(first)) => {
-                let (size, chosen) =
-                    (first?.len(), RandomState::stream(Stream::Draw, 0).choose(RANGE_EVIDENCE, set.count()));
-                let read = |&index: &usize| SampleFormat::Vectors { size }.read(set, index, Mending::None);
-                let measured = Self::from(rows(chosen.iter().map(read).try_collect()?).view());
-                Ok(Self { range: hints.range.unwrap_or(measured.range), ..measured })
-            }
-        }
-    }
-
-    fn of_picture(PictureShape { height, width, channels }: PictureShape, range: PixelRange) -> Self {
-        Self { sizes: vec![channels, height, width], range }
-    }
-
-    pub fn is_picture(&self) -> bool {
-        self.sizes.len() == 3
-    }
-
-    pub fn size(&self) -> usize {
-        self.sizes.iter().product()
-    }
-}
-
-impl From<ArrayView2<'_, f32>> for Layout {
-    fn from(vectors: ArrayView2<f32>) -> Self {
-        let (low, high) = vectors.iter().copied().minmax().into_option().unwrap_or_default();
-        let margin = (0.1 * (high - low)).max(f32::EPSILON.sqrt());
-        Self { sizes: vec![vectors.ncols().max(1)], range: PixelRange(low - margin, high + margin) }
-    }
-}
-
-fn samples(real: &Real) -> Result<(&SampleSet, Mending)> {
+pub(super) fn samples(real: &Real) -> Result<(&SampleSet, Mending)> {
     match real {
         Real::Samples(set, mending) => Ok((set, *mending)),
         Real::Reference(_) => {
             Err(invalid!("{} is a reference, and training needs the samples themselves", real.path().display()))
         }
     }
-}
-
-fn rows(rows: Vec<Vec<f32>>) -> Array2<f32> {
-    Array2::from_shape_vec((rows.len(), rows.first().map_or(0, Vec::len)), rows.concat()).expect("the sizes agree")
 }
 
 impl<'a> Data<'a> {
@@ -148,7 +79,7 @@ impl<'a> Data<'a> {
     }
 
     fn read(&self, indices: &[usize]) -> Result<Array2<f32>> {
-        Ok(rows(self.engine.map(indices, |&index| self.format.read(self.set, index, self.mending))?))
+        Ok(stack(self.engine.map(indices, |&index| self.format.read(self.set, index, self.mending))?))
     }
 
     /// The training samples, and the held-out ones.

@@ -1,5 +1,5 @@
 //! Training: a discriminator as a kernel, both networks with the kernel's regularizer, the paper's own model, and
-//! energy models. [`job::Training`](crate::job::Training) runs it into a folder, with checkpoints.
+//! energy models. `job::Training` runs it into a folder, with checkpoints.
 //!
 //! ```
 //! use gan_refine::{graph::Engine, runtime::DeviceChoice, train::{Choices, Models, Recipe, Trainer}};
@@ -16,8 +16,11 @@
 
 mod architectures;
 mod checkpoint;
+mod config;
 mod data;
+mod defaults;
 mod head;
+mod layout;
 mod losses;
 mod models;
 mod referee;
@@ -26,7 +29,8 @@ mod trainer;
 mod updates;
 
 pub use checkpoint::{Checkpoint, Entry, Journal, Verdict};
-pub use data::{Data, Layout};
+pub use data::Data;
+pub use layout::Layout;
 pub use losses::{Conjugate, GeneratorLoss, KdeForm, Loss};
 pub use models::Models;
 pub use referee::{Gains, Referee, Trial};

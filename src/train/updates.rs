@@ -57,13 +57,15 @@ impl Players {
             average: if recipe.trains_generator() { 0.0 } else { average },
             ..of_generator
         };
-        let offered = std::cell::RefCell::new(Vec::new());
-        let chooses = |name: &str| (offered.borrow_mut().push(name.to_string()), settings.chooses(name)).1;
+        let mut offered = Trainee::offered("d", &pair.discriminator.network);
+        if recipe.trains_generator() {
+            offered.extend(Trainee::offered("g", &pair.generator.network));
+        }
+        let chooses = |name: &str| settings.chooses(name);
         let generator =
             recipe.trains_generator().then(|| Trainee::new("g", &pair.generator.network, of_generator, chooses));
         let generator = generator.transpose()?;
         let discriminator = Trainee::new("d", &pair.discriminator.network, of_discriminator, chooses)?;
-        let offered = offered.into_inner();
         ensure!(!offered.is_empty(), "the models store no weights that can be trained");
         for text in settings.only.iter().chain(&settings.freeze) {
             let names = offered.iter().join(", ");

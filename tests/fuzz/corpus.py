@@ -17,14 +17,19 @@ def unpacked(path):
 
 stored = [path for path in FIXTURES.glob("stored/**/*") if path.is_file()]
 models = [path.read_bytes() for path in FIXTURES.glob("**/*.onnx")]
-images = b"".join(b"%d/a.png" % n + SEPARATOR + p.read_bytes() + SEPARATOR for n, p in enumerate(FIXTURES.glob("**/*.png")))
+images = b"".join(
+    b"%d/a.png" % n + SEPARATOR + p.read_bytes() + SEPARATOR for n, p in enumerate(FIXTURES.glob("**/*.png"))
+)
 inputs = {
     "seeds": [text.encode() for text in SEED_FILES] + [path.read_bytes() for path in stored if path.suffix == ".txt"],
     "model": models,
     "generator": models,
     "stored": [path.read_bytes() for path in stored]
     + [unpacked(path) for path in stored if path.suffix == ".npz"]
-    + [b'recipe = "gan"\nsteps = 5\nfreeze = ["g/*"]', b"dataset.json" + SEPARATOR + b'{"labels": null}' + SEPARATOR + images],
+    + [
+        b'recipe = "gan"\nsteps = 5\nfreeze = ["g/*"]',
+        b"dataset.json" + SEPARATOR + b'{"labels": null}' + SEPARATOR + images,
+    ],
 }
 for target, contents in inputs.items():
     folder = Path(sys.argv[1], target)

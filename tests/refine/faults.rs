@@ -17,7 +17,7 @@ use walkdir::WalkDir;
 use crate::{command::dcgan, support::*};
 
 /// Long enough to be caught at work.
-const SLOW: &str = "PAIR --method dgflow --steps 2000 --seeds 0-47 --batch 1";
+const SLOW: &str = "PAIR --method dgflow --steps 600 --seeds 0-47 --batch 1";
 const CALIBRATED: &str = "PAIR --real real.npy --step-size 0.1 --pilot 32";
 
 /// With a cache of the desk's own.

@@ -18,8 +18,12 @@ fn the_same_command_leaves_a_finished_run_alone_and_makes_only_what_is_missing()
 
     let lost = desk.read("out/seed0004.png");
     fs::remove_file(desk.path("out/seed0004.png")).unwrap();
-    desk.write("out/seed0001.png", "retouched");
+    let latents = desk.read("out/latents.npz");
+    ["out/seed0001.png", "out/report.html"].iter().for_each(|name| desk.write(name, "retouched"));
     desk.succeeds("PAIR --seeds 0-5 --out out");
+    fs::remove_file(desk.path("out/latents.npz")).unwrap();
+    desk.succeeds("PAIR --seeds 0-5 --out out");
+    assert_eq!([desk.read("out/latents.npz"), desk.read("out/report.html")], [latents, b"retouched".into()]);
     assert_eq!([desk.read("out/seed0004.png"), desk.read("out/seed0001.png")], [lost, b"retouched".into()]);
 }
 
@@ -44,7 +48,10 @@ fn another_job_is_refused_until_overwrite_removes_the_first() {
     assert_eq!(snapshot(&desk), before);
 
     desk.succeeds("PAIR --seeds 9 --steps 2 --out out --overwrite");
-    assert_eq!(desk.list("out"), ["latents.npz", "notes.txt", "report.html", "report.json", "seed0009.png"]);
+    assert_eq!(
+        desk.list("out"),
+        [".shards.lock", "latents.npz", "notes.txt", "report.html", "report.json", "seed0009.png"]
+    );
     desk.succeeds("PAIR --seeds 7 --steps 2 --out out --overwrite");
     assert!(desk.path("out/seed0009.png").exists());
 }
@@ -56,6 +63,29 @@ fn images_of_unknown_origin_are_not_mixed_into_unasked_and_never_removed() {
     desk.fails("PAIR --seeds 0-1 --out out", 2, "seed0500.png");
     desk.succeeds("PAIR --seeds 0-1 --out out --overwrite");
     assert_eq!(desk.read("out/seed0500.png"), b"theirs");
+}
+
+#[test]
+fn overwrite_removes_only_what_the_earlier_run_wrote() {
+    let points = Desk::with_models(&perceptron(1, 3, 2), &perceptron(3, 2, 1));
+    for (desk, name) in [(dcgan(), "out/samples.npy"), (points, "out/seed0001.png")] {
+        desk.succeeds("PAIR --seeds 0-1 --out out");
+        desk.list("out")
+            .iter()
+            .filter(|name| name.ends_with(".png"))
+            .for_each(|name| fs::remove_file(desk.path("out").join(name)).unwrap());
+        let mine = [name, "out/.refine-notes"];
+        mine.iter().for_each(|name| desk.write(name, "mine"));
+        desk.succeeds("PAIR --seeds 0-1 --steps 0 --out out --overwrite");
+        assert!(mine.iter().all(|name| desk.read(name) == b"mine"));
+    }
+}
+
+#[test]
+fn seeds_that_interact_belong_to_their_whole_list() {
+    let (desk, job) = (dcgan(), "PAIR --real real.npy --method paper --group 2 --steps 1 --shard 3/3 --out out");
+    desk.succeeds(&format!("{job} --seeds 2-9"));
+    desk.fails(&format!("{job} --seeds 0-9"), 2, "holds a run with other");
 }
 
 #[test]

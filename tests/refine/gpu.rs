@@ -69,11 +69,11 @@ fn imported(model: &Model) -> Graph {
 }
 
 #[test]
-#[should_panic = "Hardmax"]
+#[should_panic = "Sinh"]
 fn the_lint_finds_an_operator_that_the_provider_lacks() {
-    let mut model = model(vec![port("x", &[2, 3])], vec![node("Hardmax", "x", "y")], vec![], port("y", &[2, 3]));
+    let mut model = model(vec![port("x", &[2, 3])], vec![node("Sinh", "x", "y")], vec![], port("y", &[2, 3]));
     model.opsets.insert(String::new(), 18);
-    lint(&imported(&model), "hardmax");
+    lint(&imported(&model), "sinh");
 }
 
 #[test]

@@ -74,6 +74,29 @@ fn a_second_feed_slips_against_the_first() {
 }
 
 #[test]
+fn moving_a_held_input_is_another_job() {
+    let (desk, job) = (desk(0), "PAIR --class 0 --feed source=sources.npy --steps 0 --out out --move z");
+    desk.succeeds(job);
+    desk.fails(&format!("{job},source"), 2, "holds a run with other");
+}
+
+#[test]
+fn a_mask_stays_with_its_source() {
+    let mut masked = translator(0);
+    masked.nodes.iter_mut().for_each(|node| node.rename(&|name| if name == "z" { "mask" } else { name }.into()));
+    masked.inputs[1].name = "mask".into();
+    let desk = desk(0);
+    desk.write("g.onnx", masked.to_bytes().unwrap());
+    desk.write("m.npy", npy_bytes(&random(6, &[5, 4])));
+    desk.succeeds(
+        "PAIR --class 0 --feed source=sources.npy --feed mask=m.npy --move style --seeds 1,6 --steps 0 --out out",
+    );
+    let styles = matrix(read_npz(&desk.path("out/latents.npz"), "moved"));
+    assert_eq!(styles.row(0), styles.row(1));
+    desk.fails("train --real real.npy --recipe energy --feed start=m.npy --out energy", 2, "--feed");
+}
+
+#[test]
 fn wrong_names_are_explained() {
     let desk = desk(0);
     for (options, cause) in [

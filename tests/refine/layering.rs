@@ -15,6 +15,7 @@ fn a_module_uses_only_earlier_ones_and_only_the_runtime_names_ort() {
         let files = WalkDir::new(root.join(module)).into_iter().flatten();
         for file in files.filter(|file| file.path().extension() == Some("rs".as_ref())) {
             let text = fs::read_to_string(file.path()).unwrap();
+            let text = text.lines().filter(|line| !line.trim().starts_with("//")).collect::<Vec<_>>().join("\n");
             // What a grouped import takes from the crate's root is indented once.
             let group =
                 text.split_once("use crate::{").and_then(|(_, rest)| rest.split_once("};")).unwrap_or_default().0;

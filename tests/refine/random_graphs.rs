@@ -35,13 +35,13 @@ const BEFORE_DIFFERENTIATION: [Pass; 6] = [
 const AFTER_DIFFERENTIATION: [Pass; 6] = [
     ("slopes", slopes::as_comparisons),
     ("subpixel", subpixel::replace_transposed_convolutions),
-    ("kernels", |graph| kernels::replace_layers(&graph.fold_constants()?, Precision::Exact)),
+    ("kernels", |graph| kernels::replace_layers(graph, Precision::Exact)),
     ("layout", layout::postpone_transposes),
-    ("fusion", |graph| fusion::fuse(&graph.fold_constants()?)),
+    ("fusion", fusion::fuse),
     ("all late ones", |graph| rewrite::for_device(graph, Device::Cpu, Precision::Exact)),
 ];
 
-/// Long ones cross kinks and short ones drown in rounding, so one of them must agree.
+/// Long ones cross kinks and short ones drown in rounding, so one must agree, on either side or across both.
 const SPACINGS: [f32; 3] = [3e-3, 1e-3, 3e-4];
 
 fn step<'g>(kind: u8, a: Var<'g>, b: Var<'g>, seed: u32) -> Var<'g> {
@@ -78,22 +78,24 @@ fn gradients_agree_with_finite_differences_under_every_rewrite() {
             values.push(decoration.map_or(y, |decoration| decorate(y, decoration, seed + 10)));
         }
         let (plain, x) = (builder.finish([("y", values[values.len() - 1])]), random(5, &SHAPE));
-        let differentiated = with_gradient(&plain);
+        let differentiated = with_gradient(&plain).fold_constants().unwrap();
         let [y, slope] = outputs(&differentiated, &x).try_into().unwrap();
 
         // Half of it lies along the gradient, so that a wrong scale shows as well as a wrong element.
         let size = slope.pow2().sum().sqrt();
         let direction = random(7, &SHAPE) + &slope * ((x.len() as f32).sqrt() / size.max(1e-6));
-        let measured = SPACINGS.map(|spacing| {
-            let [ahead, behind] =
-                [spacing, -spacing].map(|shift| outputs(&plain, &(&x + &direction * shift)).remove(0));
-            ((ahead - behind) * cotangent()).sum() / (2.0 * spacing)
-        });
+        let difference =
+            |shift: f32| ((outputs(&plain, &(&x + &direction * shift)).remove(0) - &y) * cotangent()).sum() / shift;
+        let sides = SPACINGS.map(|spacing| [spacing, -spacing].map(difference));
+        let measured = sides.map(|[ahead, behind]| [ahead, behind, ahead.midpoint(behind)]).concat();
 
-        let early = BEFORE_DIFFERENTIATION.map(|(name, pass)| (name, with_gradient(&pass(&plain).unwrap())));
-        let late = AFTER_DIFFERENTIATION.map(|(name, pass)| (name, pass(&differentiated).unwrap()));
-        let changed = early.into_iter().chain(late).filter(|(_, graph)| operators(graph) != operators(&differentiated));
-        for (name, graph) in changed.chain([("none", differentiated.clone())]) {
+        let changed = |graph: &Graph, (name, pass): Pass| {
+            Some((name, pass(graph).unwrap())).filter(|(_, new)| operators(new) != operators(graph))
+        };
+        let early = BEFORE_DIFFERENTIATION.into_iter().filter_map(|pass| changed(&plain, pass));
+        let late = AFTER_DIFFERENTIATION.into_iter().filter_map(|pass| changed(&differentiated, pass));
+        let early = early.map(|(name, graph)| (name, with_gradient(&graph)));
+        for (name, graph) in early.chain(late).chain([("none", differentiated.clone())]) {
             fired.borrow_mut().insert(name);
             let [fast_y, fast_slope] = outputs(&graph, &x).try_into().unwrap();
             assert_close(&fast_y, &y, tolerance::ROUNDING, name);

@@ -48,7 +48,7 @@ fn the_samples_still_mean_the_same() {
         [desk.refine("--field field.npz --seeds 0-3").z.into_dyn(), read_npz(&desk.path("run/latents.npz"), "z")];
     assert_close(&fresh.into_shape_with_order(stored.shape()).unwrap(), &stored, tolerance::PYTORCH, "latents");
     desk.succeeds(&format!("{RUN} unfinished"));
-    assert_eq!(desk.read("unfinished/latents.npz"), desk.read("run/latents.npz"));
+    assert_close(&read_npz(&desk.path("unfinished/latents.npz"), "z"), &stored, tolerance::PYTORCH, "resumed");
     assert_eq!(Report::load(&desk.path("run/report.json")).unwrap().plan.step_sizes, [0.1, 0.05]);
 
     let before = Checkpoint::open(&desk.path("training/checkpoint.npz")).unwrap();

@@ -64,8 +64,8 @@ pub fn diagnose(pair: &mut Pair, real: Option<&mut Real>, settings: &Settings, e
     let (generator, count) = (&pair.generator, sample_count(&context));
     let name = |cache: &Path| {
         let (models, real) = (trained.fingerprint(), real.digest(pair, count)?);
-        let key =
-            digest::of(format_args!("{REVISION} {models} {} {} {count} {real}", generator.prior, generator.format));
+        let assumed = (generator.prior, generator.is_prior_stated, generator.format);
+        let key = digest::of(format_args!("{REVISION} {models} {assumed:?} {count} {real}"));
         Ok(cache.join(format!("{key}.npz")))
     };
     // An archive, for its checksum.
