@@ -27,7 +27,7 @@ impl Progress {
         if self == Self::Hidden {
             return ProgressBar::hidden();
         }
-        let style = ProgressStyle::with_template("{msg:12} {wide_bar} {percent:>3}%, {eta} left");
+        let style = ProgressStyle::with_template("{msg:16} {wide_bar} {percent:>3}%, {eta} left");
         let (bar, style) = (ProgressBar::new(total), style.expect("the template is valid"));
         let style = if bar.is_hidden() { style.with_key("lines", Lines(label)) } else { style };
         bar.with_style(style).with_message(label).with_finish(ProgressFinish::AndClear)

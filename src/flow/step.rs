@@ -146,7 +146,7 @@ impl Step {
         z: ArrayView2<f32>,
         feeds: impl Fn(&[usize]) -> Feeds + Sync,
     ) -> Result<Moved> {
-        let (count, bar) = (z.nrows(), context.progress.bar("calibrating", z.nrows() as u64));
+        let (count, bar) = (z.nrows(), context.progress.bar("calibration pass", z.nrows() as u64));
         let tiles = context.engine.map(&(0..count).step_by(self.rows).collect_vec(), |&first| {
             let rows = (first..first + self.rows).map(|row| row % count).collect_vec();
             let noisy = rows.iter().filter(|_| stride.noise > 0.0);

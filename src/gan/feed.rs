@@ -13,6 +13,9 @@ use crate::{
     onnx::{DType, Model},
 };
 
+/// A 2048 px RGBA image.
+const MAX_ROW_VALUES: usize = 1 << 24;
+
 /// An input's name, and a folder, zip, npy or npz for it.
 #[derive(Clone, Debug)]
 pub struct FeedFile {
@@ -52,7 +55,7 @@ impl Feed {
             _ => declared.iter().map(|size| size.unwrap_or(0)).collect(),
         };
         let size = sizes.iter().fold(1usize, |size, &axis| size.saturating_mul(axis));
-        ensure!((1..=super::inputs::MAX_ELEMENTS).contains(&size), "its input {port} needs a fixed size to be fed");
+        ensure!((1..=MAX_ROW_VALUES).contains(&size), "its input {port} needs a fixed size to be fed");
         let format = match PictureShape::of_sample(&sizes).filter(|_| set.float_sizes() != Some(&sizes)) {
             Some((shape, channels_first)) => SampleFormat::Pictures { shape, channels_first, range },
             None => SampleFormat::Vectors { size },

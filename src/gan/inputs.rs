@@ -10,8 +10,6 @@ use crate::{
     onnx::{DType, Model, Port, Tensor},
 };
 
-/// The most elements in one latent or one fed row: a 2048 px RGBA image.
-pub(super) const MAX_ELEMENTS: usize = 1 << 24;
 const MAX_CLASSES: usize = 1 << 20;
 
 /// The sizes after the batch axis.

@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayD};
 
 use super::{
     Hints, Network, Style, cut,
-    inputs::{MAX_ELEMENTS, largest_output, main_input, row_shape, takes_styles},
+    inputs::{largest_output, main_input, row_shape, takes_styles},
     metadata::Metadata,
 };
 use crate::{
@@ -17,6 +17,8 @@ use crate::{
 };
 
 const WITNESS_ROWS: usize = 5;
+/// A 1024 px RGBA image, which an energy model's latent may be.
+const MAX_ELEMENTS: usize = 1 << 22;
 
 pub(super) struct Parts {
     /// From the styles, if there are any, and else from the latent.

@@ -48,7 +48,7 @@ impl Untouched {
         }
         let mut loaded = Self { model, witness, class, unit: 1, frozen_noise: 0, first_block: None };
         let trials = declared.as_ref().map_or(TRIAL_BATCHES, std::slice::from_ref);
-        runtime::check_sizes(&loaded.model, &loaded.all_feeds(0..trials[0])?)?;
+        runtime::check_sizes(&loaded.model, &loaded.all_feeds(0..trials[0])?, trials[0] * MAX_RESULT_VALUES)?;
         let with_class = |error: Error| match class {
             Some(class) if loaded.is_conditional() => error.about(format!("with --class {class}")),
             _ => error,

@@ -127,11 +127,6 @@ impl Session {
         outputs.iter().map(|(name, value)| copy_out(&value).map_err(|error| error.about(name))).collect()
     }
 
-    /// As far as they are known before a run. An open size is -1.
-    pub(super) fn output_shapes(&self) -> impl Iterator<Item = (&str, &[i64])> {
-        self.inner.outputs().iter().filter_map(|port| Some((port.name(), &**port.dtype().tensor_shape()?)))
-    }
-
     /// Runs the model on the values that `find` has for its inputs. Its outputs stay on the device.
     pub fn run_resident<'a>(&mut self, find: impl Fn(&str) -> Option<&'a Resident>) -> Result<Vec<Resident>> {
         let gpu = (self.options.device != Device::Cpu).then_some(self.options.gpu);

@@ -69,6 +69,10 @@ fn models() {
     let (huge, scale) = (vec![1i64 << 20, 1 << 20], vec![1i64 << 18, 1 << 18]);
     let computed =
         vec![node("Shape", "y", "s"), node("Mul", "s scale", "size"), node("ConstantOfShape", "size", "big")];
+    let mut wide = followed_by(perceptron(1, 3, 2), vec![node("Tile", "y times", "out")], &[0, 0]);
+    wide.weights.insert("times".into(), vec![1i64, 1 << 28].into());
+    let mut cropped = followed_by(perceptron(1, 3, 2), vec![node("Pad", "y pads", "out")], &[0, 0]);
+    cropped.weights.insert("pads".into(), vec![0i64, 0, 0, -9].into());
     let endless = holding("body", node("Loop", "trips _ y", "big"), GraphProto::default());
     let heavy = node("Relu", "", "").with("ballast", vec![1i64; 1 << 20]);
     for (bytes, cause) in [
@@ -87,6 +91,8 @@ fn models() {
             summing(vec![node("Tile", "y times", "big")], vec![("times", vec![1i64 << 15; 2].into())]),
             "`big` has the shape",
         ),
+        (cropped.to_bytes().unwrap(), "do not fit"),
+        (wide.to_bytes().unwrap(), "`out` has the shape"),
         (summing(computed, vec![("scale", scale.into())]), "over the limit"),
         (summing(vec![endless], vec![("trips", i64::MAX.into())]), "turns"),
     ] {
