@@ -53,7 +53,10 @@ impl ProgressTracker for Lines {
             (now.saturating_duration_since(*START), DUE.lock().unwrap_or_else(PoisonError::into_inner));
         if age >= *due && state.pos() > 0 {
             *due = age + (age / 4).clamp(LINE_EVERY, MAX_SILENCE);
-            tracing::info!("{}: {:.0}%, {} left", self.0, 100.0 * state.fraction(), HumanDuration(state.eta()));
+            let left = Some(state.eta())
+                .filter(|&left| left > LINE_EVERY)
+                .map(|left| format!(", {} left", HumanDuration(left)));
+            tracing::info!("{}: {:.0}%{}", self.0, 100.0 * state.fraction(), left.unwrap_or_default());
         }
     }
 

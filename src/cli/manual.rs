@@ -4,7 +4,10 @@ use std::{io::Write, path::PathBuf};
 
 use clap::Command;
 use clap_complete::Shell;
-use clap_mangen::Man;
+use clap_mangen::{
+    Man,
+    roff::{Roff, roman},
+};
 
 use super::{Outcome, say};
 use crate::{
@@ -53,8 +56,25 @@ pub(super) fn man(args: ManArgs, command: Command) -> Result<Outcome> {
     say(format_args!("man pages: {}", folder.display())).map(|()| Outcome::Done)
 }
 
+/// Its own synopsis leaves out the options' values, and it would break the lines of the examples.
 fn page(command: &Command) -> Vec<u8> {
-    let mut page = Vec::new();
-    Man::new(command.clone()).render(&mut page).expect("memory takes any page");
+    let verbatim = |heading: &str, text: &str| {
+        let mut section = Roff::new();
+        section.control("SH", [heading]).control("nf", []).text([roman(text.trim_end())]).control("fi", []);
+        section.render()
+    };
+    let (man, usage, mut page) = (Man::new(command.clone()), command.clone().render_usage().to_string(), Vec::new());
+    let mut write = || {
+        man.render_title(&mut page)?;
+        man.render_name_section(&mut page)?;
+        page.write_all(verbatim("SYNOPSIS", &usage.replacen("Usage:", "      ", 1)).as_bytes())?;
+        man.render_options_section(&mut page)?;
+        if command.has_subcommands() {
+            man.render_subcommands_section(&mut page)?;
+        }
+        let examples = command.get_after_help().and_then(|help| Some(help.to_string().split_once('\n')?.1.to_owned()));
+        examples.iter().try_for_each(|examples| page.write_all(verbatim("EXAMPLES", examples).as_bytes()))
+    };
+    write().expect("memory takes any page");
     page
 }

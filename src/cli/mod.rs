@@ -46,7 +46,7 @@ const EXAMPLES: &str = "Examples:
   refine inspect --gen g.onnx --disc d.onnx
   refine eval test.zip imgs/
 
-Exit status: 0 done, 1 a quality gate failed, 2 bad usage or input, 3 the runtime, device or disk failed";
+Exit status: 0 done, 1 the gate or the gradient check failed, 2 bad usage or input, 3 the runtime, device or disk failed";
 
 #[derive(Subcommand)]
 enum Command {
@@ -115,10 +115,7 @@ pub fn main() -> ExitCode {
     log::start(cli.quiet);
     let progress = if cli.quiet { Progress::Hidden } else { Progress::Shown };
     let how_to_go_on = match cli.command {
-        None | Some(Command::Demo(_)) => "Run the same command again, and it goes on where it stopped",
-        Some(Command::Train(_)) => {
-            "Run the same command again without --overwrite, and it goes on from the last checkpoint"
-        }
+        None | Some(Command::Demo(_) | Command::Train(_)) => "Run the same command again, and it goes on",
         _ => "Run the same command again to start anew",
     };
     interrupt::watch(how_to_go_on);

@@ -31,7 +31,7 @@ pub(super) struct Args {
     /// The folder for the models, checkpoint, log and report. The same command goes on from its checkpoint
     #[arg(long, value_name = "DIR", help_heading = "Output")]
     out: PathBuf,
-    /// Start anew, and replace what the folder holds
+    /// Replace a run that has ended or has other settings
     #[arg(long, help_heading = "Output")]
     overwrite: bool,
     /// A TOML file with any settings of Recipe, Networks and Optimiser, like `steps = 500`. Flags override it

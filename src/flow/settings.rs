@@ -96,7 +96,7 @@ impl Settings {
         let Some(options) = &seeds.scanned_with else { return Ok(self.clone()) };
         ensure!(
             *options == hints.picture_options(),
-            "these seeds were scanned with {}, so they would be other pictures here. Give the same, or delete the list's first line",
+            "these seeds were scanned with {}, so they would be other pictures here. Give the same, or delete the list's first line and give --strength 1",
             if options.is_empty() { "no --trunc or --class" } else { options }
         );
         let can_repair = self.method == Method::Morph && self.effort == Effort::Normal;

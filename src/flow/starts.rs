@@ -148,6 +148,11 @@ impl Starts {
         })
     }
 
+    /// Those of all shards together.
+    pub fn job_seeds(&self) -> &Seeds {
+        self.whole.as_ref().unwrap_or(&self.seeds)
+    }
+
     /// The file that the latents come from.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
@@ -175,7 +180,7 @@ impl Starts {
         let describe = |Stored { array, rows, are_styles }: &Stored| {
             format!("{} {:?} {are_styles}", array.digest(), rows.iter().sorted().format(""))
         };
-        let companions = (settings.interacting() > 1).then(|| self.whole.as_ref().unwrap_or(&self.seeds).to_string());
+        let companions = (settings.interacting() > 1).then(|| self.job_seeds().to_string());
         digest::of(format_args!("{:?} {companions:?}", self.stored.as_deref().map(describe)))
     }
 

@@ -23,12 +23,16 @@ const VERSION: u32 = 1;
 const SHARDS_LOCK: &str = ".shards.lock";
 
 /// What a run makes. Its claim has these fields, and so has its report.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Order {
     /// A digest of all else that decides the samples.
     pub recipe: String,
     pub seeds: String,
-    /// Their format, in words.
+    /// Those of all the job's shards.
+    pub job_seeds: String,
+    /// Those whose pictures an earlier run of this recipe left.
+    pub earlier_seeds: String,
+    /// The format of the samples, in words.
     pub samples: String,
 }
 
@@ -47,15 +51,18 @@ struct Occupant {
     folder: Folder,
     order: Order,
     seeds: SeedSet,
+    earlier: SeedSet,
     is_finished: bool,
 }
 
 /// What must go before the job can begin.
+#[derive(Default)]
 struct Clearance {
     pictures: SeedSet,
     /// They go after the pictures, and in order, so that a kill leaves none without its record.
     files: Vec<PathBuf>,
-    /// Pictures that stay, though no run lists them.
+    /// Pictures that stay: of this recipe, and of unknown origin.
+    earlier: SeedSet,
     strays: SeedSet,
 }
 
@@ -89,9 +96,10 @@ impl Occupant {
         let unfinished = order(Part::Claim, FORMAT, VERSION)?;
         let is_finished = folder.file(Part::Report).exists();
         let order = unfinished.or(order(Part::Report, report::FORMAT, report::VERSION)?);
-        Ok(order.and_then(|order| {
-            Some(Self { seeds: order.seeds.parse::<Seeds>().ok()?.to_set(), order, folder, is_finished })
-        }))
+        let Some(order) = order else { return Ok(None) };
+        let [seeds, earlier] = [&order.seeds, &order.earlier_seeds]
+            .map(|list| list.parse().map_or_else(|_| SeedSet::new(), |list: Seeds| list.to_set()));
+        Ok(Some(Self { seeds, earlier, order, folder, is_finished }))
     }
 }
 
@@ -111,31 +119,32 @@ impl Claim<'_> {
     }
 
     /// Makes the folder this job's for as long as the journal that is returned stays open.
-    pub fn take(&self) -> Result<File> {
+    pub fn take(&self) -> Result<(File, Order)> {
         let Self { folder, .. } = self;
         fs::create_dir_all(&folder.path).writing(&folder.path)?;
         let _alone = self.alone();
-        let Clearance { pictures, files, strays } = self.clearance()?;
+        let Clearance { pictures, files, earlier, strays } = self.clearance()?;
         if let count @ 1.. = count(&pictures) {
             tracing::info!("removing {count} earlier images from {}", folder.path.display());
         }
         let pictures = pictures.into_iter().flatten().map(|seed| folder.picture(seed));
         pictures.chain(files).try_for_each(|file| remove_if_there(&file))?;
-        if let count @ 1.. = count(&strays) {
-            tracing::warn!(
-                "{} keeps {count} images of other seeds, which this run does not list",
-                folder.path.display()
-            );
+        for (kept, kind) in [(&earlier, "other seeds"), (&strays, "unknown origin, perhaps other models")] {
+            if let count @ 1.. = count(kept) {
+                tracing::warn!("{} also keeps {count} images of {kind}", folder.path.display());
+            }
         }
         self.tidy()?;
         if folder.file(Part::Claim).exists() {
             tracing::info!("going on with the unfinished run in {}", folder.path.display());
         }
-        folder.save(Part::Claim, Overwrite::Replace, |file| Stamped::new(FORMAT, VERSION, &self.order).write(file))?;
+        let earlier = Seeds::from_ranges(earlier.into_iter().collect());
+        let order = Order { earlier_seeds: earlier.iter().join(""), ..self.order.clone() };
+        folder.save(Part::Claim, Overwrite::Replace, |file| Stamped::new(FORMAT, VERSION, &order).write(file))?;
         let path = folder.file(Part::Journal);
         let journal = File::options().read(true).write(true).create(true).truncate(false).open(&path).writing(&path)?;
         journal.lock().ok();
-        Ok(journal)
+        Ok((journal, order))
     }
 
     /// After the report is saved.
@@ -160,61 +169,73 @@ impl Claim<'_> {
     }
 
     fn clearance(&self) -> Result<Clearance> {
-        let (Self { folder, order, overwrite, .. }, wanted) = (self, self.seeds.to_set());
+        let (Self { folder, overwrite, .. }, wanted) = (self, self.seeds.to_set());
         let ((present, runs), shown) = (folder.contents()?, folder.path.display());
-        let mut clearance = Clearance { pictures: SeedSet::new(), files: Vec::new(), strays: present.clone() };
-        let mut is_continued = false;
+        let (mut clearance, mut is_continued) = (Clearance { strays: present.clone(), ..Clearance::default() }, false);
         for run in runs.into_iter().map(Occupant::read).flatten_ok() {
-            let Occupant { folder: theirs, order: other, seeds, is_finished } = run?;
-            let (has_other_recipe, is_same_shard) = (other.recipe != order.recipe, theirs == *folder);
-            let is_apart = !has_other_recipe && !is_same_shard && seeds.intersection(&wanted).next().is_none();
-            if !is_apart && is_running(&theirs) == Some(true) {
-                return Err(in_use(&folder.path));
-            }
-            let is_ours = is_same_shard && other == *order && (!is_finished || *overwrite == Overwrite::Refuse);
-            is_continued |= is_ours;
-            let has_vectors = other.samples.starts_with(SampleFormat::VECTORS);
-            if (is_apart || is_ours || has_other_recipe) && !has_vectors {
-                clearance.strays = without(&clearance.strays, &seeds);
-            }
-            if is_apart || is_ours {
-                continue;
-            }
-            // A claim is hidden, and so outlives `rm *`.
-            let is_void = seeds.intersection(&present).next().is_none() && !theirs.file(Part::Latents).exists();
-            ensure!(
-                *overwrite == Overwrite::Replace || is_void && !is_finished,
-                "{shown} holds a run with other {}. Choose another --out, or pass --overwrite to replace that run",
-                if has_other_recipe { "models, real samples or settings" } else { "seeds or shards" }
-            );
-            if has_other_recipe && !has_vectors {
-                clearance.pictures.extend(seeds.intersection(&present));
-            }
-            let parts = Part::ALL.into_iter().filter(|&part| has_vectors || part != Part::Vectors);
-            let is_hidden = |part: &Part| matches!(part, Part::Journal | Part::Claim);
-            let parts = parts.filter(|part| *overwrite == Overwrite::Replace || is_hidden(part));
-            clearance.files.extend(parts.map(|part| theirs.file(part)));
+            is_continued |= self.meet(run?, &present, &mut clearance)?;
         }
+        clearance.earlier = without(&clearance.earlier, &wanted);
 
         let results = Part::results(self.format).map(|part| folder.file(part)).collect_vec();
         let touched = [&results[..], &clearance.files].concat();
         self.inputs.iter().try_for_each(|input| check_apart(&folder.path, &touched, input))?;
-        results
-            .iter()
-            .try_for_each(|file| check_writable(file, if is_continued { Overwrite::Replace } else { *overwrite }))?;
+        results.iter().try_for_each(|file| check_writable(file, Overwrite::Replace))?;
         if is_continued {
             return Ok(clearance);
         }
-        if let Some(first) = clearance.strays.first().filter(|_| self.format.range().is_some()) {
+        clearance.strays = if self.format.range().is_some() { clearance.strays } else { SeedSet::new() };
+        let stray = clearance.strays.first().map(|first| folder.picture(*first.start()));
+        if let Some(file) = results.iter().chain(&stray).find(|file| file.symlink_metadata().is_ok()) {
             ensure!(
                 *overwrite == Overwrite::Replace,
-                "{shown} holds images that no run there lists, like {}. Choose another --out, or pass --overwrite",
-                folder.picture(*first.start()).display()
+                "{shown} holds {}, and no readable report says what made it. Choose another --out, or pass --overwrite",
+                file.display()
             );
-            clearance.pictures.extend(clearance.strays.intersection(&wanted));
-            clearance.strays = without(&clearance.strays, &wanted);
         }
+        clearance.pictures.extend(clearance.strays.intersection(&wanted));
+        clearance.strays = without(&clearance.strays, &wanted);
         clearance.files.extend(results.into_iter().chain([Part::Journal, Part::Claim].map(|part| folder.file(part))));
         Ok(clearance)
+    }
+
+    /// Notes what becomes of a run's files, and returns whether this job goes on with it.
+    fn meet(&self, run: Occupant, present: &SeedSet, clearance: &mut Clearance) -> Result<bool> {
+        let (Occupant { folder, order, seeds, earlier, is_finished }, wanted) = (run, self.seeds.to_set());
+        let (has_other_recipe, may_replace) = (order.recipe != self.order.recipe, self.overwrite == Overwrite::Replace);
+        let is_same_job = !has_other_recipe && order.job_seeds == self.order.job_seeds;
+        let is_other_shard = is_same_job && folder != self.folder && seeds.intersection(&wanted).next().is_none();
+        if !is_other_shard && is_running(&folder) == Some(true) {
+            return Err(in_use(&folder.path));
+        }
+        let has_vectors = order.samples.starts_with(SampleFormat::VECTORS);
+        let pictures: SeedSet =
+            if has_vectors { SeedSet::new() } else { (&seeds | &earlier).intersection(present).collect() };
+        clearance.strays = without(&clearance.strays, &pictures);
+        if is_other_shard {
+            return Ok(false);
+        }
+        if is_same_job && folder == self.folder && !(is_finished && may_replace) {
+            clearance.earlier.extend(pictures);
+            return Ok(true);
+        }
+        // A claim is hidden, and so outlives `rm *`.
+        let is_void = !is_finished && pictures.is_empty() && !folder.file(Part::Latents).exists();
+        ensure!(
+            may_replace || is_void,
+            "{} holds a run with other {}. Choose another --out, or pass --overwrite to replace that run",
+            folder.path.display(),
+            if has_other_recipe { "models, real samples or settings" } else { "seeds or shards" }
+        );
+        let kept = if has_other_recipe { SeedSet::new() } else { without(&pictures, &wanted) };
+        clearance.pictures.extend(without(&pictures, &kept));
+        clearance.earlier.extend(kept);
+        let goes = |part: &Part| match part {
+            Part::Journal | Part::Claim => true,
+            Part::Vectors => may_replace && has_vectors,
+            _ => may_replace,
+        };
+        clearance.files.extend(Part::ALL.into_iter().filter(goes).map(|part| folder.file(part)));
+        Ok(false)
     }
 }

@@ -45,7 +45,13 @@ impl Job<'_> {
         let fed = pair.generator.guide.iter().flat_map(|guide| guide.paths());
         let claim = Claim {
             folder: Folder::new(out, starts.shard.map(|(shard, _)| shard)),
-            order: Order { recipe, seeds: starts.seeds.to_string(), samples: pair.generator.format.to_string() },
+            order: Order {
+                recipe,
+                seeds: starts.seeds.to_string(),
+                job_seeds: starts.job_seeds().to_string(),
+                earlier_seeds: String::new(),
+                samples: pair.generator.format.to_string(),
+            },
             seeds: &starts.seeds,
             format: pair.generator.format,
             overwrite,
@@ -75,7 +81,7 @@ impl Job<'_> {
         let render = generator.compile(engine, refiner.tile, count)?;
         let mut tally = Tally::new(self.pair, count)?;
         let real_exhibit = self.real.map(|real| tally.real(real, self.pair, engine, refiner.tile)).transpose()?;
-        let (folder, held) = (&claim.folder, claim.take()?);
+        let (folder, (held, order)) = (&claim.folder, claim.take()?);
         let journal = Journal::new(&held, folder.file(Part::Journal), &refiner);
         let mut ledger = Ledger::new(folder, self.starts, &refiner)?;
         // Latents of a finished run are needed again only for a missing picture, unless they or a report are missing too.
@@ -109,7 +115,7 @@ impl Job<'_> {
         let seconds = Seconds { calibration, refinement: started.elapsed().as_secs_f64() - calibration };
 
         let gallery = tally.gallery(self.pair, real_exhibit, engine, refiner.tile)?;
-        let report = self.report(claim.order.clone(), &refiner, &tally, Scores::of(&gallery), seconds);
+        let report = self.report(order, &refiner, &tally, Scores::of(&gallery), seconds);
         folder.save(Part::Page, overwrite, |file| report.write_html(&gallery, file))?;
         folder.save(Part::Report, overwrite, |file| report.write_json(file))?;
         claim.release(held).map(|()| report)
@@ -124,6 +130,8 @@ impl Job<'_> {
             real_conversion: self.real.and_then(Real::mending),
             recipe: order.recipe,
             seeds: order.seeds,
+            job_seeds: order.job_seeds,
+            earlier_seeds: order.earlier_seeds,
             count,
             samples: order.samples,
             prior: generator.prior,

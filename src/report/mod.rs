@@ -41,6 +41,10 @@ pub struct Report {
     /// A digest of all that decides a seed's sample.
     pub recipe: String,
     pub seeds: String,
+    /// Those of all the job's shards.
+    pub job_seeds: String,
+    /// Those whose images an earlier run of this recipe left in the folder.
+    pub earlier_seeds: String,
     pub count: usize,
     pub samples: String,
     pub prior: Prior,

@@ -104,6 +104,13 @@ impl Checkpoint {
 }
 
 impl Journal {
+    /// Whether this run was to be as long as the `settings` say, and was cut short.
+    pub fn was_stopped_in(&self, Settings { steps, minutes, .. }: &Settings) -> bool {
+        (self.settings.steps, self.settings.minutes, self.diverged_at) == (*steps, *minutes, None)
+            && self.steps < *steps
+            && (*minutes == 0.0 || self.seconds < 60.0 * f64::from(*minutes))
+    }
+
     /// What keeps `wanted` from going on from here. The length of a run may change, and after a divergence its rate.
     pub fn obstacle(&self, wanted: &Self) -> Option<String> {
         let (had, has) = (&self.settings, &wanted.settings);
@@ -118,6 +125,7 @@ impl Journal {
             checks: has.checks,
             rate,
             is_rate_relative,
+            step_size: if had.is_step_measured { has.step_size } else { had.step_size },
             ..had.clone()
         };
         let [had, has] =

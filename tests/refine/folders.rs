@@ -43,6 +43,7 @@ fn another_job_is_refused_until_overwrite_removes_the_first() {
             "other models, real samples or settings",
         );
     }
+    desk.fails("PAIR --seeds 0-9 --out out --shard 2/2", 2, "other seeds or shards");
     desk.fails("PAIR --seeds 0-5 --out out", 2, "other seeds or shards");
     desk.fails("PAIR --latents out/latents-1of2.npz --out out --overwrite", 2, "replace the input");
     assert_eq!(snapshot(&desk), before);
@@ -53,7 +54,10 @@ fn another_job_is_refused_until_overwrite_removes_the_first() {
         [".shards.lock", "latents.npz", "notes.txt", "report.html", "report.json", "seed0009.png"]
     );
     desk.succeeds("PAIR --seeds 7 --steps 2 --out out --overwrite");
-    assert!(desk.path("out/seed0009.png").exists());
+    desk.succeeds("PAIR --seeds 6 --steps 2 --out out --overwrite");
+    assert!(desk.path("out/seed0009.png").exists() && desk.json("out/report.json")["earlier_seeds"] == "7,9");
+    desk.succeeds("PAIR --seeds 0 --out out --overwrite");
+    assert_eq!(desk.list("out").iter().filter(|name| name.ends_with(".png")).count(), 1);
 }
 
 #[test]

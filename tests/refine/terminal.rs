@@ -15,7 +15,10 @@ fn every_command_has_an_example_a_page_and_a_completion() {
     desk.succeeds("man --out pages");
     for name in commands {
         assert!(desk.succeeds(&format!("{name} --help")).contains(&format!("\n  refine {name}")), "{name}");
-        assert!(String::from_utf8(desk.read(&format!("pages/refine-{name}.1"))).unwrap().contains(".TH"), "{name}");
+        assert!(
+            String::from_utf8(desk.read(&format!("pages/refine-{name}.1"))).unwrap().contains(".SH EXAMPLES"),
+            "{name}"
+        );
         assert!(script.contains(&format!("refine,{name})")), "{name}");
     }
     assert_eq!(desk.succeeds("man").trim_end().as_bytes(), desk.read("pages/refine.1").trim_ascii_end());

@@ -106,20 +106,18 @@ fn a_killed_run_resumes_to_the_same_bits() {
     let (desk, line) =
         (pictures(), format!("{GAN} --morph-steps 1 --lifetime 3 --divergence js --steps 400 --checks 40"));
     desk.succeeds(&format!("{line} --out whole"));
-    let words = format!("{line} --out parts").replace("PAIR", "--gen g.onnx --disc d.onnx");
     let steps =
         || Checkpoint::open(&desk.path("parts/checkpoint.npz")).map_or(0, |checkpoint| checkpoint.journal.steps);
     for least in [10, 130] {
-        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_refine"));
-        let mut child =
-            command.args(words.split(' ')).current_dir(desk.path("")).stderr(Stdio::null()).spawn().unwrap();
+        let mut child = desk.process(&format!("{line} --out parts")).stderr(Stdio::null()).spawn().unwrap();
         while steps() < least && child.try_wait().unwrap().is_none() {
             thread::sleep(Duration::from_millis(2));
         }
         child.kill().and_then(|()| child.wait()).unwrap();
     }
     assert!((130..400).contains(&steps()));
-    desk.succeeds(&format!("{line} --out parts"));
+    let log = desk.command(&format!("{line} --out parts --overwrite")).assert().success().get_output().stderr.clone();
+    assert!(String::from_utf8(log).unwrap().contains("going on from step"));
     for name in ["g.onnx", "d.onnx", "samples/step000400.png"] {
         assert_eq!(desk.read(&format!("whole/{name}")), desk.read(&format!("parts/{name}")), "{name}");
     }

@@ -50,7 +50,7 @@ fn write_line(mut to: impl Write, entry: &Entry) -> io::Result<()> {
 }
 
 impl Folder {
-    /// With the checkpoint to go on from, if there is one. Fails now if a file of the run would be refused.
+    /// With its checkpoint, if it has one. Fails now if a file of the run would be refused.
     pub fn open<'a>(
         path: &Path,
         overwrite: Overwrite,
@@ -60,12 +60,14 @@ impl Folder {
         let files = results(has_generator).chain([CHECKPOINT, LOG]).map(|name| path.join(name)).collect_vec();
         inputs.try_for_each(|input| check_apart(path, &files, input))?;
         let lock = path.is_dir().then(|| FolderLock::take(path)).transpose()?;
-        let is_continued = overwrite == Overwrite::Refuse && path.join(CHECKPOINT).exists();
+        let has_checkpoint = path.join(CHECKPOINT).exists();
         files
             .iter()
-            .try_for_each(|file| check_writable(file, if is_continued { Overwrite::Replace } else { overwrite }))?;
-        let stored = is_continued.then(|| Checkpoint::open(&path.join(CHECKPOINT))).transpose();
-        let stored = stored.map_err(|error| error.map_message(|cause| format!("{cause}. --overwrite starts anew")))?;
+            .try_for_each(|file| check_writable(file, if has_checkpoint { Overwrite::Replace } else { overwrite }))?;
+        let stored = match has_checkpoint.then(|| Checkpoint::open(&path.join(CHECKPOINT))).transpose() {
+            Err(_) if overwrite == Overwrite::Replace => None,
+            stored => stored.map_err(|error| error.map_message(|cause| format!("{cause}. --overwrite starts anew")))?,
+        };
         Ok((Self { path: path.into(), has_generator, lock }, stored))
     }
 

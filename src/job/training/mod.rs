@@ -52,14 +52,34 @@ struct Run<'a> {
 }
 
 impl Training<'_> {
-    /// A folder that has a checkpoint of this job is continued, unless it is to be replaced. A loss that diverges is an
+    /// A folder that has a checkpoint of this job is continued. Only one that has ended is replaced. A loss that diverges is an
     /// error, and leaves the last checkpoint with its models.
     pub fn run(&self, engine: &Engine, out: &Path, overwrite: Overwrite, progress: Progress) -> Result<TrainingReport> {
         let (&Self { models, real, settings, .. }, started) = (self, Instant::now());
         let inputs = self.inputs.iter().map(PathBuf::as_path).chain([real.path()]);
         let (folder, stored) = Folder::open(out, overwrite, settings.recipe.trains_generator(), inputs)?;
         let data = Data::new(real, &models.pair, settings, settings.recipe == Recipe::Kernel, engine)?;
-        let (generator, mut settings) = (&models.pair.generator, settings.clone());
+        let generator = &models.pair.generator;
+        let mut journal = Journal {
+            settings: settings.clone(),
+            models: digest::of(format_args!("{} {} {}", models.pair.fingerprint(), generator.prior, generator.format)),
+            real: data.digest()?,
+            steps: 0,
+            seconds: 0.0,
+            kept_step: 0,
+            gains: None,
+            diverged_at: None,
+        };
+        let obstacle = stored.as_ref().and_then(|stored| stored.journal.obstacle(&journal));
+        if let Some(obstacle) = obstacle.as_ref().filter(|_| overwrite == Overwrite::Refuse) {
+            return Err(invalid!(
+                "{} holds a run with {obstacle}. Choose another --out, or pass --overwrite to start anew",
+                out.display()
+            ));
+        }
+        let was_stopped = |stored: &Checkpoint| obstacle.is_none() && stored.journal.was_stopped_in(settings);
+        let stored = stored.filter(|stored| overwrite == Overwrite::Refuse || was_stopped(stored));
+
         let referee =
             (settings.recipe == Recipe::Kernel).then(|| Referee::new(&models.pair, &data, engine)).transpose()?;
         let original = referee.as_ref().filter(|_| stored.is_none());
@@ -67,24 +87,10 @@ impl Training<'_> {
         if let Some(flight) = settings.flight().filter(|_| settings.is_step_measured) {
             let measured = original.as_ref().and_then(|original| original.first_of(flight.steps));
             let earlier = stored.as_ref().map(|stored| stored.journal.settings.step_size);
-            settings.step_size = earlier.or(measured).unwrap_or(settings.step_size);
+            journal.settings.step_size = earlier.or(measured).unwrap_or(settings.step_size);
         }
-        let journal = Journal {
-            settings: settings.clone(),
-            models: digest::of(format_args!("{} {} {}", models.pair.fingerprint(), generator.prior, generator.format)),
-            real: data.digest()?,
-            steps: 0,
-            seconds: 0.0,
-            kept_step: 0,
-            gains: original.map(|original| Gains { original: original.outcome.gain, best: original.outcome.gain }),
-            diverged_at: None,
-        };
-        if let Some(obstacle) = stored.as_ref().and_then(|stored| stored.journal.obstacle(&journal)) {
-            return Err(invalid!(
-                "{} holds a run with {obstacle}. Choose another --out, or pass --overwrite to start anew",
-                out.display()
-            ));
-        }
+        journal.gains = original.map(|original| Gains { original: original.outcome.gain, best: original.outcome.gain });
+        let settings = journal.settings.clone();
         let mut trainer = Trainer::new(models, &settings, engine)?;
         let checkpoint = match stored {
             Some(stored) => {
