@@ -48,12 +48,14 @@ impl Untouched {
         }
         let mut loaded = Self { model, witness, class, unit: 1, frozen_noise: 0, first_block: None };
         let trials = declared.as_ref().map_or(TRIAL_BATCHES, std::slice::from_ref);
-        runtime::check_sizes(&loaded.model, &loaded.all_feeds(0..trials[0])?, trials[0] * MAX_RESULT_VALUES)?;
         let with_class = |error: Error| match class {
             Some(class) if loaded.is_conditional() => error.about(format!("with --class {class}")),
             _ => error,
         };
-        let attempt = |&unit: &usize| loaded.run(0..unit).map(|block| (unit, Some(block)));
+        let attempt = |&unit: &usize| {
+            runtime::check_sizes(&loaded.model, &loaded.all_feeds(0..unit)?, unit * MAX_RESULT_VALUES)?;
+            loaded.run(0..unit).map(|block| (unit, Some(block)))
+        };
         let found = match attempt(&trials[0]) {
             Err(error @ Error::Invalid(_)) => {
                 let larger = trials[1..].iter().take_while(|&&unit| unit <= most);

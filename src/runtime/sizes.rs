@@ -11,7 +11,7 @@ use crate::{
     onnx::{Model, NodeProto, Port, Tensor},
 };
 
-/// StyleGAN3 at 1024 px needs under half of this.
+/// Above StyleGAN3's largest feature map at 1024 px.
 const MAX_VALUES: u64 = 1 << 30;
 /// The runtime reads the values of weights up to this size, since they may be shapes.
 const MAX_SHAPE_VALUES: usize = 64;
@@ -30,8 +30,12 @@ pub fn check_sizes(model: &Model, inputs: &[(&str, Tensor)], max_output: usize) 
         ..model.clone()
     };
     outline.weights.retain(|_, weight| is_small(weight));
-    let shapes = output_shapes(Library::get()?, &outline.to_bytes()?, outline.outputs.len()).unwrap_or_default();
-    for (Port { name, .. }, shape) in outline.outputs.iter().zip(shapes) {
+    let (library, bytes) = (Library::get()?, outline.to_bytes()?);
+    // Folding also shows the sizes that are computed from other sizes, but fails on more models.
+    let inferred = [GraphOptimizationLevel::Disable, GraphOptimizationLevel::Level1]
+        .into_iter()
+        .filter_map(|level| output_shapes(library, &bytes, outline.outputs.len(), level).ok());
+    for (Port { name, .. }, shape) in inferred.flat_map(|shapes| outline.outputs.iter().zip(shapes)) {
         let is_result = model.outputs.iter().any(|port| port.name == *name);
         let limit = if is_result { MAX_VALUES.min(max_output as u64) } else { MAX_VALUES };
         ensure!(
@@ -46,9 +50,15 @@ pub fn check_sizes(model: &Model, inputs: &[(&str, Tensor)], max_output: usize) 
 }
 
 /// Through the C API, since `ort` panics at a negative size, and its time grows with the square of the outputs.
-fn output_shapes(library: &Library, model: &[u8], count: usize) -> ort::Result<Vec<Vec<i64>>> {
+fn output_shapes(
+    library: &Library,
+    model: &[u8],
+    count: usize,
+    level: GraphOptimizationLevel,
+) -> ort::Result<Vec<Vec<i64>>> {
     let options = ort::session::Session::builder(&library.environment)?
-        .with_optimization_level(GraphOptimizationLevel::Disable)?
+        .with_optimization_level(level)?
+        .with_config_entry("optimization.constant_folding_max_output_size_in_bytes", "65536")?
         .with_intra_threads(1)?;
     let (api, environment, mut session) = (ort::api(), library.environment.ptr(), null_mut());
     // SAFETY: each pointer is live for its call, `shape` has the length that is passed, and what the runtime made is

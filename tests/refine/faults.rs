@@ -183,8 +183,7 @@ fn a_damaged_cache_is_rebuilt() {
     let both = || run(&format!("{job} --out out")) + &run("stats real.npy --features d.onnx --out s.npz");
     both();
     let (whole, statistics) = (results(&desk, "out"), desk.read("s.npz"));
-    let damages: [fn(&mut Vec<u8>); 3] =
-        [Vec::clear, |bytes| bytes.truncate(bytes.len() / 2), |bytes| *bytes.iter_mut().nth(230).unwrap() ^= 1];
+    let damages: [fn(&mut Vec<u8>); 3] = [Vec::clear, |bytes| bytes.truncate(bytes.len() / 2), |bytes| bytes[230] ^= 1];
     for damage in damages {
         for file in WalkDir::new(desk.path("cache")).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
             let mut bytes = fs::read(file.path()).unwrap();

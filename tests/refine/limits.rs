@@ -69,6 +69,14 @@ fn models() {
     let (huge, scale) = (vec![1i64 << 20, 1 << 20], vec![1i64 << 18, 1 << 18]);
     let computed =
         vec![node("Shape", "y", "s"), node("Mul", "s scale", "size"), node("ConstantOfShape", "size", "big")];
+    let measured = vec![
+        node("IsNaN", "y", "no"),
+        node("Not", "no", "yes"),
+        node("Cast", "yes", "ones").with("to", 7),
+        node("ReduceMax", "ones", "row").with("axes", vec![0]).with("keepdims", 0),
+        node("Mul", "row scale", "size"),
+        node("ConstantOfShape", "size", "big"),
+    ];
     let mut wide = followed_by(perceptron(1, 3, 2), vec![node("Tile", "y times", "out")], &[0, 0]);
     wide.weights.insert("times".into(), vec![1i64, 1 << 28].into());
     let mut cropped = followed_by(perceptron(1, 3, 2), vec![node("Pad", "y pads", "out")], &[0, 0]);
@@ -93,7 +101,8 @@ fn models() {
         ),
         (cropped.to_bytes().unwrap(), "do not fit"),
         (wide.to_bytes().unwrap(), "`out` has the shape"),
-        (summing(computed, vec![("scale", scale.into())]), "over the limit"),
+        (summing(computed, vec![("scale", scale.clone().into())]), "`big` has the shape"),
+        (summing(measured, vec![("scale", scale.into())]), "one of its values takes"),
         (summing(vec![endless], vec![("trips", i64::MAX.into())]), "turns"),
     ] {
         desk.write("bad.onnx", bytes);

@@ -21,6 +21,8 @@ use crate::{
     support::*,
 };
 
+/// Its kind, its other operand, and any scale or shift after it.
+type Step = (u8, Index, Option<(u8, usize)>);
 type Pass = (&'static str, fn(&Graph) -> Result<Graph>);
 
 const BEFORE_DIFFERENTIATION: [Pass; 6] = [
@@ -70,7 +72,7 @@ fn gradients_agree_with_finite_differences_under_every_rewrite() {
         ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() };
     let steps = prop::collection::vec((0..28u8, any::<Index>(), prop::option::of((0..9u8, 0..6usize))), 1..6);
     let fired = RefCell::new(BTreeSet::new());
-    let check = |steps: Vec<(u8, Index, Option<(u8, usize)>)>| {
+    let check = |steps: Vec<Step>| {
         let builder = Builder::new();
         let mut values = vec![builder.input("x", &SHAPE)];
         for (seed, (kind, other, decoration)) in (0..).zip(steps) {
