@@ -179,7 +179,7 @@ fn inputs(
 
 impl Guide {
     fn columns(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
-        self.parts.iter().scan(0, |end, (_, size)| Some(*end..(*end += size, *end).1))
+        self.parts.iter().scan(0, |end, (_, size)| Some(std::mem::replace(end, *end + size)..*end))
     }
 
     pub fn size(&self) -> usize {

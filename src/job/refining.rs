@@ -84,7 +84,7 @@ impl Job<'_> {
         let (folder, (held, order)) = (&claim.folder, claim.take()?);
         let journal = Journal::new(&held, folder.file(Part::Journal), &refiner);
         let mut ledger = Ledger::new(folder, self.starts, &refiner)?;
-        // Latents of a finished run are needed again only for a missing picture, unless they or a report are missing too.
+        // Where only pictures are missing, only their seeds need to move.
         let is_recorded = finished.is_some() && Part::results(generator.format).all(|part| folder.file(part).exists());
         let has_pictures = |block: &Block| {
             generator.format.range().is_some() && block.seeds.iter().all(|&seed| folder.has_picture(seed))
