@@ -7,7 +7,7 @@ use ort::{AsPointer, session::builder::GraphOptimizationLevel};
 use super::Library;
 use crate::{
     Error, Result,
-    error::{ensure, invalid},
+    error::{ensure, unsupported},
     onnx::{Model, NodeProto, Port, Tensor},
 };
 
@@ -102,6 +102,7 @@ pub fn blame_size(error: Error) -> Error {
     }
 }
 
+/// Not `Invalid`, which would have a larger batch tried.
 fn too_large(what: impl std::fmt::Display, limit: u64) -> Error {
-    invalid!("{what}, over the limit of {limit} values. If its batch is fixed, export it with a smaller one")
+    unsupported!("{what}, over the limit of {limit} values. If its batch is fixed, export it with a smaller one")
 }

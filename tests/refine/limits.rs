@@ -77,6 +77,13 @@ fn models() {
         node("Mul", "row scale", "size"),
         node("ConstantOfShape", "size", "big"),
     ];
+    let only_alone = vec![
+        node("Shape", "y", "s"),
+        node("Sub", "two s", "lack"),
+        node("Mul", "lack scale", "excess"),
+        node("Add", "excess two", "size"),
+        node("ConstantOfShape", "size", "big"),
+    ];
     let mut wide = followed_by(perceptron(1, 3, 2), vec![node("Tile", "y times", "out")], &[0, 0]);
     wide.weights.insert("times".into(), vec![1i64, 1 << 28].into());
     let mut cropped = followed_by(perceptron(1, 3, 2), vec![node("Pad", "y pads", "out")], &[0, 0]);
@@ -102,6 +109,7 @@ fn models() {
         (cropped.to_bytes().unwrap(), "do not fit"),
         (wide.to_bytes().unwrap(), "`out` has the shape"),
         (summing(computed, vec![("scale", scale.clone().into())]), "`big` has the shape"),
+        (summing(only_alone, vec![("two", 2i64.into()), ("scale", (1i64 << 40).into())]), "`big` has the shape"),
         (summing(measured, vec![("scale", scale.into())]), "one of its values takes"),
         (summing(vec![endless], vec![("trips", i64::MAX.into())]), "turns"),
     ] {
