@@ -1,4 +1,4 @@
-//! Reads files whole, up to a limit. A pipe or a device has no size to check beforehand.
+//! Holds untrusted sizes and files to limits. A pipe or a device has no size to check beforehand.
 
 use std::{
     fs::File,
@@ -7,6 +7,14 @@ use std::{
 };
 
 use crate::{Result, error::FileContext};
+
+/// A 4096 px RGBA image.
+pub(crate) const MAX_SAMPLE_VALUES: usize = 1 << 26;
+
+/// The product of declared sizes. One that would overflow is past any limit.
+pub(crate) fn extent(sizes: impl IntoIterator<Item = usize>) -> usize {
+    sizes.into_iter().fold(1, usize::saturating_mul)
+}
 
 pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     read_file(path, limit).reading(path)

@@ -73,9 +73,11 @@ fn describe_generator(path: &Path, generator: &Generator) -> Result<()> {
         line("mapping", style.mapping.model().inputs.iter().join(", "))?;
         line("styles", format_args!("{} x {}; {} moves (see --space)", style.layers, style.width, style.space))?;
     }
-    for (index, (name, size)) in generator.guide.iter().flat_map(|guide| guide.parts.iter().enumerate()) {
-        let moves = generator.guide.as_ref().is_some_and(|guide| index < guide.moving_parts);
-        line(if moves { "moves" } else { "held" }, format_args!("`{name}`, {size} values (see --move)"))?;
+    if let Some(guide) = &generator.guide {
+        for (index, (name, size)) in guide.parts.iter().enumerate() {
+            let role = if index < guide.moving_parts { "moves" } else { "held" };
+            line(role, format_args!("`{name}`, {size} values (see --move)"))?;
+        }
     }
     let measured = matches!(generator.format, SampleFormat::Pictures { .. }) && generator.hints.range.is_none();
     line("samples", format_args!("{}{}", generator.format, if measured { " (measured; see --range)" } else { "" }))

@@ -11,6 +11,7 @@ use super::{NpyArray, Npz, Picture, PictureShape};
 use crate::{
     Result,
     error::{ensure, invalid},
+    limit::MAX_SAMPLE_VALUES,
 };
 
 /// What people call the samples in an npz that holds several arrays, and the labels that go with them.
@@ -25,8 +26,6 @@ const USUAL_NAMES: &[(&str, &str)] = &[
 
 /// How many rows are looked at to tell the range of the pixels.
 const RANGE_ROWS: usize = 256;
-/// A 4096 px RGBA image.
-const MAX_SAMPLE_VALUES: usize = 1 << 26;
 
 pub(super) struct ArraySet {
     samples: NpyArray,

@@ -10,6 +10,7 @@ use crate::{
     Error, Result,
     data::{Mending, PictureShape, SampleSet},
     error::{ensure, invalid},
+    limit::extent,
     onnx::{DType, Model},
 };
 
@@ -54,7 +55,7 @@ impl Feed {
             ([None, None, Some(channels)], Ok(shape)) => vec![shape.height, shape.width, *channels],
             _ => declared.iter().map(|size| size.unwrap_or(0)).collect(),
         };
-        let size = sizes.iter().fold(1usize, |size, &axis| size.saturating_mul(axis));
+        let size = extent(sizes.iter().copied());
         ensure!((1..=MAX_ROW_VALUES).contains(&size), "its input {port} needs a fixed size to be fed");
         let format = match PictureShape::of_sample(&sizes).filter(|_| set.float_sizes() != Some(&sizes)) {
             Some((shape, channels_first)) => SampleFormat::Pictures { shape, channels_first, range },

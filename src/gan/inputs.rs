@@ -7,6 +7,7 @@ use crate::{
     Result,
     data::PictureShape,
     error::{ensure, invalid, unsupported},
+    limit::extent,
     onnx::{DType, Model, Port, Tensor},
 };
 
@@ -19,7 +20,7 @@ pub(super) fn row_shape(port: &Port) -> Option<&[Option<usize>]> {
 
 /// The elements in one row, counting an open axis as large.
 fn row_size(port: &Port) -> usize {
-    row_shape(port).unwrap_or_default().iter().fold(1, |size, axis| size.saturating_mul(axis.unwrap_or(1 << 10)))
+    extent(row_shape(port).unwrap_or_default().iter().map(|axis| axis.unwrap_or(1 << 10)))
 }
 
 /// Unconditional models of a conditional design keep a label with no elements.
@@ -88,8 +89,8 @@ pub(super) fn label_value(port: &Port, class: Option<u32>, rows: usize) -> Resul
             "its extra input {port} is no class label. Give it with --feed, or export the model with that input fixed"
         )
     };
-    let extent = |sizes: &Vec<usize>| sizes.iter().fold(1usize, |extent, &size| extent.saturating_mul(size.max(1)));
-    let shape = [vec![rows], sizes.filter(|sizes| extent(sizes) <= MAX_CLASSES).ok_or_else(not_a_label)?].concat();
+    let is_small = |sizes: &Vec<usize>| extent(sizes.iter().map(|&size| size.max(1))) <= MAX_CLASSES;
+    let shape = [vec![rows], sizes.filter(is_small).ok_or_else(not_a_label)?].concat();
     let class =
         || class.ok_or_else(|| invalid!("it is conditional, with the input {port}. Choose a class with --class"));
     Ok(match (port.dtype, width) {

@@ -12,6 +12,7 @@ use crate::{
     data::Stream,
     error::{ensure, invalid},
     graph::{Builder, Graph},
+    limit::extent,
     onnx::{Model, Port},
     rewrite,
 };
@@ -102,7 +103,7 @@ pub(super) fn fixed_row(input: &Port) -> Result<Vec<usize>> {
         .and_then(|sizes| sizes.iter().copied().collect())
         .filter(|sizes: &Vec<usize>| !sizes.is_empty())
         .ok_or_else(|| invalid!("its input {input} is not a batch of latents of a fixed size, like [?, 128]"))?;
-    let size = sizes.iter().fold(1usize, |size, &axis| size.saturating_mul(axis));
+    let size = extent(sizes.iter().copied());
     ensure!((1..=MAX_ELEMENTS).contains(&size), "its latent {input} must have from 1 to {MAX_ELEMENTS} elements");
     Ok(sizes)
 }

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     Error, Result,
     error::{ensure, invalid, unsupported},
+    limit::MAX_SAMPLE_VALUES,
     onnx::{Model, NodeProto, Port, Tensor},
     runtime,
 };
@@ -18,8 +19,6 @@ use crate::{
 const TRIAL_BATCHES: &[usize] = &[1, 2, 4, 8, 16, 32, 64];
 const MAX_FIXED_BATCH: usize = 4096;
 const MAX_FED_VALUES: usize = 1 << 27;
-/// A 4096 px RGBA image.
-const MAX_RESULT_VALUES: usize = 1 << 26;
 
 #[derive(Clone)]
 pub(super) struct Untouched {
@@ -53,7 +52,7 @@ impl Untouched {
             _ => error,
         };
         let attempt = |&unit: &usize| {
-            runtime::check_sizes(&loaded.model, &loaded.all_feeds(0..unit)?, unit * MAX_RESULT_VALUES)?;
+            runtime::check_sizes(&loaded.model, &loaded.all_feeds(0..unit)?, unit * MAX_SAMPLE_VALUES)?;
             loaded.run(0..unit).map(|block| (unit, Some(block)))
         };
         let found = match attempt(&trials[0]) {
@@ -74,8 +73,8 @@ impl Untouched {
         let (rows, port) = (chosen.clone().count(), &self.model.outputs[0]);
         let outputs = runtime::evaluate(&self.model, &self.all_feeds(chosen)?)?;
         let values = outputs[0].floats().map_err(|error| error.about(format!("its output {port}")))?;
-        if values.len() / rows > MAX_RESULT_VALUES {
-            return Err(unsupported!("it gives {:?}, over the limit of {MAX_RESULT_VALUES} a sample", values.shape()));
+        if values.len() / rows > MAX_SAMPLE_VALUES {
+            return Err(unsupported!("it gives {:?}, over the limit of {MAX_SAMPLE_VALUES} a sample", values.shape()));
         }
         ensure!(values.iter().all(|value| value.is_finite()), "it returns NaN or infinity; check its weights");
         if values.is_empty() || !values.len().is_multiple_of(rows) {

@@ -109,6 +109,15 @@ impl Folder {
         self.picture(seed).metadata().is_ok_and(|file| file.len() > 0)
     }
 
+    /// Never so for samples that are no pictures.
+    pub fn has_pictures(&self, format: SampleFormat, seeds: impl IntoIterator<Item = u32>) -> bool {
+        format.range().is_some() && seeds.into_iter().all(|seed| self.has_picture(seed))
+    }
+
+    pub fn has_results(&self, format: SampleFormat) -> bool {
+        Part::results(format).all(|part| self.file(part).exists())
+    }
+
     /// Writes the `wanted` samples if they are pictures, and hands all back if they are not.
     pub fn save_pictures(
         &self,

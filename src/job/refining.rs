@@ -85,10 +85,8 @@ impl Job<'_> {
         let journal = Journal::new(&held, folder.file(Part::Journal), &refiner);
         let mut ledger = Ledger::new(folder, self.starts, &refiner)?;
         // Where only pictures are missing, only their seeds need to move.
-        let is_recorded = finished.is_some() && Part::results(generator.format).all(|part| folder.file(part).exists());
-        let has_pictures = |block: &Block| {
-            generator.format.range().is_some() && block.seeds.iter().all(|&seed| folder.has_picture(seed))
-        };
+        let is_recorded = finished.is_some() && folder.has_results(generator.format);
+        let has_pictures = |block: &Block| folder.has_pictures(generator.format, block.seeds.iter().copied());
         let recall = |block: &mut Block| is_recorded && has_pictures(block) || journal.recall(block);
         let finish = |mut block: Block| {
             if block.is_recalled && has_pictures(&block) {

@@ -8,6 +8,7 @@ use super::Library;
 use crate::{
     Error, Result,
     error::{ensure, unsupported},
+    limit::extent,
     onnx::{Model, NodeProto, Port, Tensor},
 };
 
@@ -42,7 +43,7 @@ pub fn check_sizes(model: &Model, inputs: &[(&str, Tensor)], max_output: usize) 
             !is_result || shape.iter().all(|&size| size >= OPEN),
             "its layers do not fit: `{name}` would have the shape {shape:?}"
         );
-        if shape.iter().fold(1u64, |count, &size| count.saturating_mul(size.unsigned_abs())) > limit {
+        if extent(shape.iter().map(|size| size.unsigned_abs() as usize)) as u64 > limit {
             return Err(too_large(format_args!("`{name}` has the shape {shape:?}"), limit));
         }
     }

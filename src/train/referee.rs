@@ -31,7 +31,7 @@ pub struct Trial {
     /// The share of the discrepancy to held-out samples that it removed.
     pub outcome: Gain,
     /// In deviations of the prior.
-    pub step_sizes: Vec<f32>,
+    step_sizes: Vec<f32>,
 }
 
 /// The shares of the discrepancy that were removed under the original, and under the best discriminator so far.

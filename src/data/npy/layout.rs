@@ -7,6 +7,7 @@ use npyz::{DType, NpyHeader, TypeChar};
 use crate::{
     Result,
     error::{FileContext, ensure, invalid},
+    limit::extent,
 };
 
 /// NumPy itself reads no longer header. That of a plain array has two brackets, and more take long to parse.
@@ -58,9 +59,8 @@ impl Layout {
         }
         let shape: Vec<usize> = header.shape().iter().map(|&size| size as usize).collect();
         ensure!(shape.len() <= MAX_AXES, "{shown} has over the limit of {MAX_AXES} axes");
-        let extent = shape.iter().fold(1usize, |extent, &size| extent.saturating_mul(size.max(1)));
         let available = if shape.contains(&0) { MAX_EMPTY_EXTENT } else { (size as usize - data_start) / width };
-        if extent > available {
+        if extent(shape.iter().map(|&size| size.max(1))) > available {
             return Err(truncated(&format!("its shape {shape:?}")));
         }
         Ok(Self { header, data_start, kind, width, shape, path: path.into() })

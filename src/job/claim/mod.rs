@@ -71,9 +71,9 @@ impl Claim<'_> {
 
     /// Whether nothing is missing, and nothing left to clear away.
     pub fn is_whole(&self) -> bool {
-        Part::results(self.format).all(|part| self.folder.file(part).exists())
+        self.folder.has_results(self.format)
             && !self.folder.file(Part::Claim).exists()
-            && (self.format.range().is_none() || self.seeds.iter().all(|seed| self.folder.has_picture(seed)))
+            && (self.format.range().is_none() || self.folder.has_pictures(self.format, self.seeds.iter()))
     }
 
     /// Makes the folder this job's for as long as the journal that is returned stays open.

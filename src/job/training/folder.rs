@@ -12,8 +12,8 @@ use ndarray::Array2;
 use crate::{
     Result,
     data::{
-        FolderLock, NpyArray, Overwrite, Stamped, check_apart, check_writable, clear_partials, grid, write_atomically,
-        write_npy,
+        FolderLock, NpyArray, Overwrite, Stamped, check_apart, check_writable, clear_partials, grid, remove_if_there,
+        write_atomically, write_npy,
     },
     error::FileContext,
     gan::SampleFormat,
@@ -86,8 +86,8 @@ impl Folder {
         };
         let grids = fs::read_dir(self.path.join(GRIDS)).into_iter().flatten().flatten().map(|entry| entry.path());
         let results = results(self.has_generator).map(|name| self.path.join(name));
-        let results = results.filter(|file| checkpoint.journal.steps == 0 && file.exists());
-        grids.filter(is_stale).chain(results).try_for_each(|file| fs::remove_file(&file).writing(&file))?;
+        let results = results.filter(|_| checkpoint.journal.steps == 0);
+        grids.filter(is_stale).chain(results).try_for_each(|file| remove_if_there(&file))?;
         self.write(LOG, |file| checkpoint.log.iter().try_for_each(|entry| write_line(&mut *file, entry)))
     }
 

@@ -42,11 +42,8 @@ impl GeneratorLoss {
     pub(in crate::train) fn loss(self, [real, fake]: [Var<'_>; 2]) -> Var<'_> {
         match self {
             Self::Mmd => squared_mmd([real, fake]),
-            Self::Likelihood =>
             // A sample counts in its own density, or throwing the samples far apart would lower this without end.
-            {
-                mean(log_density(fake, fake, None)) - mean(log_density(real, fake, None))
-            }
+            Self::Likelihood => mean(log_density(fake, fake, None)) - mean(log_density(real, fake, None)),
         }
     }
 }
